@@ -1,0 +1,1 @@
+//! Keeps a command running in exactly one place.

@@ -1,0 +1,1 @@
+//! Tenure's decisions, as state machines without I/O, clocks or randomness.

@@ -1,0 +1,1 @@
+//! Real servers and network faults on loopback, for tests and benchmarks.

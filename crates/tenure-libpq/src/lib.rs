@@ -1,0 +1,1 @@
+//! Connects to PostgreSQL with libpq's meaning of a connection string.

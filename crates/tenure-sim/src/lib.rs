@@ -1,0 +1,1 @@
+//! The seeded simulator, the model check and the history checkers.

@@ -1,0 +1,1 @@
+//! Leases, fencing tokens and leader election on a store that you already have.

@@ -1,0 +1,3 @@
+//! Server tests, the fault lab and benchmarks.
+
+fn main() {}
