@@ -1,1 +1,22 @@
 //! Real servers and network faults on loopback, for tests and benchmarks.
+//!
+//! Servers come from Debian's packages, live in temporary folders, and stop when dropped or when the process that
+//! started them dies. Under root they run as `nobody`.
+
+mod authority;
+mod database;
+mod pgbouncer;
+mod port;
+mod postgres;
+mod process;
+mod relay;
+mod url;
+mod wait;
+
+pub use authority::{Authority, Identity};
+pub use database::{PASSWORD, psql, shared_database};
+pub use pgbouncer::PgBouncer;
+pub use postgres::{Postgres, PostgresBuilder, program_folder};
+pub use relay::Relay;
+pub use url::database_name;
+pub use wait::wait_until;
