@@ -1,1 +1,19 @@
 //! Tenure's decisions, as state machines without I/O, clocks or randomness.
+//!
+//! Each machine is handed the time, receives through `handle_*`, emits through `poll_*` and
+//! reports one next deadline. The `tenure` crate drives them against real stores; the simulator
+//! drives the same code against a seeded world. Applications use `tenure`, not this crate.
+
+pub mod basis;
+mod config;
+mod id;
+pub mod member;
+mod name;
+pub mod rules;
+pub mod supervise;
+mod time;
+
+pub use config::{ConfigError, LeaseConfig, LeaseTiming};
+pub use id::{Epoch, IdError, MemberId, Token};
+pub use name::{Escaped, Name, NameError};
+pub use time::{DurationError, Moment, format_duration, parse_duration};

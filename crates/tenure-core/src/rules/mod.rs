@@ -1,0 +1,86 @@
+//! The store's side of the protocol, for stores that run inside the caller's process.
+//!
+//! The memory store, SQLite and the simulator supply [`Tables`]; [`apply`] does the rest.
+
+mod history;
+mod leases;
+mod members;
+mod memory;
+mod tables;
+mod turns;
+
+use std::time::Duration;
+
+pub use self::memory::{MemoryState, MemoryTables};
+pub use self::tables::{
+    ClusterRow, LeaseRow, MemberRow, StoreRow, Stored, Tables, TurnRow, WallTime,
+};
+use crate::MemberId;
+use crate::basis::{Call, Hint, PAGE, Reply};
+
+/// The answer to a call, and whom to nudge once it is committed.
+#[derive(Debug)]
+pub struct Applied {
+    /// The answer.
+    pub reply: Reply,
+    /// The nudges.
+    pub hints: Vec<(MemberId, Hint)>,
+}
+
+/// Carries out `call`. On an error the caller must roll the transaction back.
+pub fn apply(tables: &mut dyn Tables, now: WallTime, call: &Call) -> Stored<Applied> {
+    let before = tables.store()?;
+    let mut transaction = Transaction { tables, now, store: before, hints: Vec::new() };
+    let reply = transaction.dispatch(call)?;
+    if transaction.store != before {
+        transaction.tables.put_store(&transaction.store)?;
+    }
+    Ok(Applied { reply, hints: transaction.hints })
+}
+
+struct Transaction<'a> {
+    tables: &'a mut dyn Tables,
+    now: WallTime,
+    store: StoreRow,
+    hints: Vec<(MemberId, Hint)>,
+}
+
+impl Transaction<'_> {
+    fn dispatch(&mut self, call: &Call) -> Stored<Reply> {
+        match call {
+            Call::Join { profile, number } => self.join(profile, *number),
+            Call::Renew { member, beat } => self.renew(*member, *beat),
+            Call::Write(batch) => self.write(batch),
+            Call::Survey { member } => self.survey(*member),
+            Call::End { member, beat } => self.end(*member, *beat).map(Reply::Done),
+            Call::Sweep => self.overdue().map(Reply::Overdue),
+            Call::Forget { known } => self.forget(*known).map(Reply::Done),
+            Call::Read { name } => Ok(Reply::Leases(self.read(name)?.into_iter().collect())),
+            Call::List { after } => {
+                let names = self.tables.names(after.as_ref(), PAGE)?;
+                let leases = names.iter().filter_map(|name| self.read(name).transpose());
+                leases.collect::<Stored<_>>().map(Reply::Leases)
+            }
+            Call::Ask { name, token, successor } => {
+                self.ask(name, *token, *successor).map(Reply::Done)
+            }
+            Call::Turn { name, period, caller } => {
+                self.take_turn(name, *period, *caller).map(Reply::Done)
+            }
+        }
+    }
+
+    /// The next token, epoch or place. The clock is a floor, so numbers keep rising even in a store
+    /// that has gone back to an older state.
+    fn mint(&mut self, floor: i64) -> i64 {
+        let last = self.store.last_number.max(floor);
+        self.store.last_number = last.saturating_add(1).max(self.now);
+        self.store.last_number
+    }
+
+    /// A time in the future counts as old too: after the clock is set back, it must not pass for
+    /// fresh until the clock has caught up.
+    fn age(&self, at: WallTime) -> Duration {
+        Duration::from_micros(self.now.abs_diff(at))
+    }
+}
