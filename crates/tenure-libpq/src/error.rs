@@ -82,6 +82,8 @@ pub(crate) struct Failure {
     pub kind: ConnectErrorKind,
     pub cause: String,
     pub advice: &'static str,
+    /// Whether the server said no, as opposed to this side giving up.
+    pub is_refusal: bool,
 }
 
 impl Failure {
@@ -102,7 +104,7 @@ impl Failure {
             }
             ConnectErrorKind::Config => "check the connection string and the PG* variables",
         };
-        Self { kind, cause: cause.to_string(), advice }
+        Self { kind, cause: cause.to_string(), advice, is_refusal: false }
     }
 
     pub fn advise(self, advice: &'static str) -> Self {
@@ -119,7 +121,10 @@ impl From<io::Error> for Failure {
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         if let Some(refusal) = error.as_db_error() {
-            return Self::new(kind_of_refusal(refusal), refusal.message());
+            return Self {
+                is_refusal: true,
+                ..Self::new(kind_of_refusal(refusal), refusal.message())
+            };
         }
         let summary = error.to_string();
         let cause = error.source().map_or_else(|| summary.clone(), ToString::to_string);

@@ -25,8 +25,9 @@ pub(crate) struct Handshake<'a> {
 impl Handshake<'_> {
     pub async fn run(&self, on_message: &OnMessage) -> Result<Connection, Failure> {
         let (client, driver) = self.establish().await?;
-        let is_off = |parameter| driver.parameter(parameter) == Some("off");
-        let reported_writable = is_off("in_hot_standby") && is_off("default_transaction_read_only");
+        let reported_writable = ["in_hot_standby", "default_transaction_read_only"]
+            .iter()
+            .all(|name| driver.parameter(name) == Some("off"));
         let connection = Connection::spawn(client, driver, Arc::clone(on_message));
         // Old servers report neither, and a pooler may repeat what a standby said before its promotion.
         if reported_writable || accepts_writes(&connection).await? {
@@ -124,9 +125,12 @@ impl Handshake<'_> {
     }
 }
 
-/// `pg_hba.conf` can have different rules with and without TLS, so a denial is worth a second try.
+/// `pg_hba.conf` can have different rules with and without TLS, so the server's refusal is worth a second try.
+///
+/// A failed TLS handshake is not, although libpq would go on in the clear: rustls accepts less than OpenSSL, and
+/// would then leave unencrypted a connection that `psql` encrypts.
 fn may_depend_on_tls(failure: &Failure) -> bool {
-    matches!(failure.kind, ConnectErrorKind::Denied | ConnectErrorKind::Tls)
+    failure.is_refusal && matches!(failure.kind, ConnectErrorKind::Denied | ConnectErrorKind::Tls)
 }
 
 fn both(first: Failure, with_or_without: &str, second: Failure) -> Failure {
