@@ -114,7 +114,18 @@ impl Failure {
 
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
-        Self::new(kind_of_io(&error), error)
+        let cause = match error.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(rustls::Error::General(reason)) => reason.clone(),
+            Some(rustls::Error::InvalidCertificate(rustls::CertificateError::UnknownIssuer)) => {
+                "no trusted root vouches for the server's certificate".to_owned()
+            }
+            // rustls hides this reason in an error type that it does not export.
+            Some(other) if other.to_string().contains("CaUsedAsEndEntity") => {
+                "the server's certificate is self-signed or an authority's, and is not itself in sslrootcert".to_owned()
+            }
+            _ => error.to_string(),
+        };
+        Self::new(kind_of_io(&error), cause)
     }
 }
 

@@ -27,6 +27,9 @@ mod target;
 mod tls;
 mod wire;
 
+#[cfg(test)]
+mod parse_tests;
+
 pub use connection::Connection;
 pub use error::{ConnectError, ConnectErrorKind, ParseError};
 pub use target::Target;

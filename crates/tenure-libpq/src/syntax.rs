@@ -9,24 +9,23 @@ use crate::ParseError;
 use crate::options::{Options, known};
 
 pub(crate) fn parse(text: &str) -> Result<Options, ParseError> {
-    let options =
-        match text.strip_prefix("postgres://").or_else(|| text.strip_prefix("postgresql://")) {
-            Some(url) => parse_url(url)?,
-            None => parse_pairs(text)?,
-        };
-    for (name, value) in options.iter() {
-        if value.contains('\0') {
-            return Err(ParseError::new(format!("{name} contains a zero byte")));
-        }
-        let hides_password =
-            value.contains("://") || value.to_ascii_lowercase().contains("password=");
-        if hides_password && !is_secret(name) && !matches!(name, "options" | "oauth_issuer") {
-            return Err(ParseError::new(format!(
-                "the value of {name} seems to include a URL or another option"
-            )));
-        }
+    match text.strip_prefix("postgres://").or_else(|| text.strip_prefix("postgresql://")) {
+        Some(url) => parse_url(url),
+        None => parse_pairs(text),
     }
-    Ok(options)
+}
+
+fn check_value(name: &str, value: &str) -> Result<(), ParseError> {
+    if value.contains('\0') {
+        return Err(ParseError::new(format!("{name} contains a zero byte")));
+    }
+    let hides_password = value.contains("://") || value.to_ascii_lowercase().contains("password=");
+    if hides_password && !is_secret(name) && !matches!(name, "options" | "oauth_issuer") {
+        return Err(ParseError::new(format!(
+            "the value of {name} seems to include a URL or another option"
+        )));
+    }
+    Ok(())
 }
 
 fn is_secret(name: &str) -> bool {
@@ -50,7 +49,10 @@ fn store(
     let is_word =
         !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
     match known(name) {
-        Some(name) => options.set(name, value),
+        Some(name) => {
+            check_value(name, &value)?;
+            options.set(name, value);
+        }
         None if name == "requiressl" => {
             options.set("sslmode", if value.starts_with('1') { "require" } else { "prefer" })
         }
@@ -101,7 +103,7 @@ fn parse_url(url: &str) -> Result<Options, ParseError> {
         ("dbname", database),
     ] {
         if !value.is_empty() {
-            options.set(name, decode(value)?);
+            store(&mut options, name, decode(value)?, false)?;
         }
     }
     parse_query(query, &mut options)
@@ -161,8 +163,9 @@ fn parse_pairs(text: &str) -> Result<Options, ParseError> {
         let (name, tail) = (name.trim_ascii_end(), tail.trim_ascii_start());
         let (value, after) = take_value(tail)?;
         store(&mut options, name, value, after_secret)?;
-        let cleanly_quoted =
-            tail.starts_with('\'') && after.starts_with(|c: char| c.is_ascii_whitespace());
+        let cleanly_quoted = tail.starts_with('\'')
+            && after.starts_with(char::is_whitespace)
+            && !after.contains('\'');
         after_secret = is_secret(name) && !cleanly_quoted;
         rest = after.trim_ascii_start();
     }

@@ -4,12 +4,15 @@ use std::net::IpAddr;
 
 use ring::digest;
 use rustls::CertificateError;
-use rustls::pki_types::UnixTime;
+use rustls::pki_types::{SignatureVerificationAlgorithm, UnixTime};
+use x509_cert::Version;
 use x509_cert::der::oid::db::{rfc4519, rfc5912};
-use x509_cert::der::{Decode, Encode};
+use x509_cert::der::{Any, AnyRef, Decode, Encode, SliceReader};
 use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{NameConstraints, SubjectAltName};
-use x509_cert::spki::AlgorithmIdentifierRef;
+use x509_cert::spki::{AlgorithmIdentifierOwned, AlgorithmIdentifierRef};
+
+type Algorithm = &'static dyn SignatureVerificationAlgorithm;
 
 pub(super) struct Certificate<'a> {
     der: &'a [u8],
@@ -29,8 +32,37 @@ impl<'a> Certificate<'a> {
             .map_err(|_| CertificateError::BadEncoding)
     }
 
-    pub fn public_key(&self) -> &[u8] {
-        self.parsed.tbs_certificate.subject_public_key_info.subject_public_key.raw_bytes()
+    /// Whether this certificate's key made `signature` with one of the `algorithms`.
+    pub fn has_signed(
+        &self,
+        message: &[u8],
+        signature: &[u8],
+        mut algorithms: impl Iterator<Item = Algorithm>,
+    ) -> bool {
+        let key = &self.parsed.tbs_certificate.subject_public_key_info;
+        algorithms.any(|algorithm| {
+            identifies(&key.algorithm, &algorithm.public_key_alg_id())
+                && algorithm
+                    .verify_signature(key.subject_public_key.raw_bytes(), message, signature)
+                    .is_ok()
+        })
+    }
+
+    pub fn is_issued_by(&self, issuer: &Certificate<'_>, algorithms: &[Algorithm]) -> bool {
+        let fields = &self.parsed.tbs_certificate;
+        let named = algorithms
+            .iter()
+            .copied()
+            .filter(|it| identifies(&fields.signature, &it.signature_alg_id()));
+        fields.issuer == issuer.parsed.tbs_certificate.subject
+            && fields.to_der().is_ok_and(|signed| {
+                issuer.has_signed(&signed, self.parsed.signature.raw_bytes(), named)
+            })
+    }
+
+    pub fn is_version_1(&self) -> bool {
+        self.parsed.tbs_certificate.version == Version::V1
+            && self.parsed.tbs_certificate.extensions.is_none()
     }
 
     pub fn is_self_issued(&self) -> bool {
@@ -94,11 +126,9 @@ impl<'a> Certificate<'a> {
         let named = match signature.oid {
             rfc5912::ID_RSASSA_PSS => {
                 // The first parameter is the hash, inside a context tag.
-                let first = x509_cert::der::AnyRef::decode(
-                    &mut x509_cert::der::SliceReader::new(signature.parameters.as_ref()?.value())
-                        .ok()?,
-                )
-                .ok()?;
+                let mut parameters =
+                    SliceReader::new(signature.parameters.as_ref()?.value()).ok()?;
+                let first = AnyRef::decode(&mut parameters).ok()?;
                 AlgorithmIdentifierRef::from_der(first.value()).ok()?.oid
             }
             other => other,
@@ -119,6 +149,10 @@ impl<'a> Certificate<'a> {
         };
         Some(digest::digest(algorithm, self.der).as_ref().to_vec())
     }
+}
+
+fn identifies(identifier: &AlgorithmIdentifierOwned, encoded: &[u8]) -> bool {
+    Any::encode_from(identifier).is_ok_and(|sequence| sequence.value() == encoded)
 }
 
 fn ip_address(bytes: &[u8]) -> Option<IpAddr> {

@@ -2,7 +2,7 @@
 //!
 //! rustls checks chains, revocation and signatures. libpq also accepts three things that the web no longer does, and
 //! that many databases rely on: a name given only as the common name, a self-signed certificate that is its own root
-//! file, and, when nothing is to be verified, a certificate of X.509 version 1.
+//! file, and a certificate of X.509 version 1, which is what the recipe in PostgreSQL's manual long produced.
 
 use std::sync::Arc;
 
@@ -75,6 +75,28 @@ impl Chains {
         Ok(Self { roots, checks_revocation, webpki })
     }
 
+    /// Accepts only the case that needs no path building: a root's own signature, with no revocations to consult.
+    fn check_version_1(
+        &self,
+        certificate: &Certificate<'_>,
+        algorithms: &WebPkiSupportedAlgorithms,
+        now: UnixTime,
+    ) -> Result<(), Error> {
+        let vouches = |root: Certificate<'_>| {
+            root.is_self_issued()
+                && !root.constrains_names()
+                && root.check_dates(now).is_ok()
+                && certificate.is_issued_by(&root, algorithms.all)
+        };
+        if self.checks_revocation
+            || !self.roots.iter().any(|der| Certificate::parse(der).is_ok_and(vouches))
+        {
+            let rule = "a version 1 certificate must be signed by a root in sslrootcert itself, and rules out sslcrl";
+            return Err(Error::General(rule.to_owned()));
+        }
+        Ok(certificate.check_dates(now)?)
+    }
+
     fn constrains_names(&self, intermediates: &[CertificateDer<'_>]) -> bool {
         let mut issuers = self.roots.iter().chain(intermediates);
         issuers.any(|der| Certificate::parse(der).is_ok_and(|issuer| issuer.constrains_names()))
@@ -97,6 +119,8 @@ impl ServerCertVerifier for Verifier {
             && chains.roots.contains(presented)
         {
             certificate.check_dates(now)?;
+        } else if certificate.is_version_1() {
+            chains.check_version_1(&certificate, &self.algorithms, now)?;
         } else {
             // rustls looks at the name last, so a complaint about the name means that the chain is sound.
             match chains.webpki.verify_server_cert(
@@ -134,17 +158,11 @@ impl ServerCertVerifier for Verifier {
         presented: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        let certificate = Certificate::parse(presented)?;
-        let key_info = certificate.public_key_info()?;
         let for_scheme =
             self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
-        let valid = for_scheme.flat_map(|(_, algorithms)| *algorithms).any(|algorithm| {
-            let key_type = algorithm.public_key_alg_id();
-            key_info.windows(key_type.len()).any(|window| window == key_type.as_ref())
-                && algorithm
-                    .verify_signature(certificate.public_key(), message, signed.signature())
-                    .is_ok()
-        });
+        let algorithms = for_scheme.flat_map(|(_, algorithms)| algorithms.iter().copied());
+        let valid =
+            Certificate::parse(presented)?.has_signed(message, signed.signature(), algorithms);
         if valid {
             Ok(HandshakeSignatureValid::assertion())
         } else {
