@@ -190,6 +190,7 @@ impl LeaseTiming {
     /// When the standby of `rank` may take the lease, if the heartbeat has not moved.
     pub fn challenge_at(&self, rank: u32) -> Moment {
         let config = &self.config;
-        self.heartbeat + config.duration() + config.grace() + config.challenge_delay(rank)
+        let grace = planted!(config.grace(), NoGrace => Duration::ZERO);
+        self.heartbeat + config.duration() + grace + config.challenge_delay(rank)
     }
 }

@@ -4,11 +4,28 @@
 //! reports one next deadline. The `tenure` crate drives them against real stores; the simulator
 //! drives the same code against a seeded world. Applications use `tenure`, not this crate.
 
+/// The `right` expression; or the `wrong` one, while a test has planted the bug.
+#[cfg(all(feature = "planted-bugs", debug_assertions))]
+macro_rules! planted {
+    ($right:expr, $bug:ident => $wrong:expr) => {
+        if crate::planted::is_on(crate::planted::Bug::$bug) { $wrong } else { $right }
+    };
+}
+
+#[cfg(not(all(feature = "planted-bugs", debug_assertions)))]
+macro_rules! planted {
+    ($right:expr, $bug:ident => $wrong:expr) => {
+        $right
+    };
+}
+
 pub mod basis;
 mod config;
 mod id;
 pub mod member;
 mod name;
+#[cfg(all(feature = "planted-bugs", debug_assertions))]
+pub mod planted;
 pub mod rules;
 pub mod supervise;
 mod time;

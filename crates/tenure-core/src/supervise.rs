@@ -196,6 +196,7 @@ impl Supervisor {
     /// Takes the exit of the command's first process. What it left behind is stopped.
     pub fn handle_exit(&mut self, now: Moment, status: u8) {
         self.status = Some(status);
+        planted!((), ReleaseBeforeTreeIsDead => self.handle_tree_gone());
         self.wind_down(now, Some(self.policy.stop_timeout.unwrap_or(self.policy.short_timeout())));
     }
 

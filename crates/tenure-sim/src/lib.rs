@@ -1,1 +1,3 @@
-//! The seeded simulator, the model check and the history checkers.
+//! The seeded simulator, the model check and the history checker.
+
+pub mod history;

@@ -89,7 +89,8 @@ impl MemberMachine {
         } else if trust.closed.is_none_or(|(epoch, _)| epoch != history.epoch) {
             // The record of the longest duration can be among what was lost.
             let longest = history.longest.max(self.profile.config.duration());
-            trust.closed = Some((history.epoch, now + longest + longest / 20));
+            let open_at = planted!(now + longest + longest / 20, NoPauseAfterLostHistory => now);
+            trust.closed = Some((history.epoch, open_at));
             self.sightings.forget_beats();
             self.lines.forget_vacancies();
         }

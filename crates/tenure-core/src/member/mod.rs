@@ -196,7 +196,7 @@ impl MemberMachine {
     /// Takes the result of the call `number`.
     pub fn handle_reply(&mut self, now: Moment, number: u64, result: Result<Reply, StoreError>) {
         // First, so that no reply revives a member whose validity has ended.
-        self.handle_time(now);
+        planted!(self.handle_time(now), RenewalRevives => ());
         let Some(sent) = self.in_flight.remove(&number) else { return };
         let result = result.and_then(|reply| self.accept(now, number, &sent, reply));
         if let Err(error) = result {
@@ -298,7 +298,7 @@ impl MemberMachine {
                 self.retire(Loss::Ended, end_at);
             }
             (&Sent::Heartbeat(at, known), Reply::Pulse(pulse)) => {
-                self.accept_pulse(now, at, known, &pulse);
+                self.accept_pulse(now, planted!(at, ValidityFromArrival => now), known, &pulse);
             }
             (Sent::Batch(batch), Reply::Written(written)) => {
                 self.accept_written(now, number, batch, written)?;

@@ -93,6 +93,7 @@ impl Transaction<'_> {
         let token = Token::try_from(self.mint(floor)).map_err(|_| {
             StoreError::new(StoreErrorKind::Damaged, "the store's token counter is out of range")
         })?;
+        let token = planted!(token, ReusedToken => last.as_ref().map_or(token, |it| it.token));
         self.tables.delete_standby(name, to.profile.id)?;
         self.tables.put_lease(&LeaseRow {
             name: name.clone(),

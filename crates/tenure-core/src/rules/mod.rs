@@ -15,8 +15,8 @@ pub use self::memory::{MemoryState, MemoryTables};
 pub use self::tables::{
     ClusterRow, LeaseRow, MemberRow, StoreRow, Stored, Tables, TurnRow, WallTime,
 };
-use crate::MemberId;
 use crate::basis::{Call, Hint, PAGE, Reply};
+use crate::{MemberId, Name, Token};
 
 /// The answer to a call, and whom to nudge once it is committed.
 #[derive(Debug)]
@@ -36,6 +36,16 @@ pub fn apply(tables: &mut dyn Tables, now: WallTime, call: &Call) -> Stored<Appl
         transaction.tables.put_store(&transaction.store)?;
     }
     Ok(Applied { reply, hints: transaction.hints })
+}
+
+/// Whether a write fenced with `token` may commit: that grant stands, and its holder has vouched
+/// for it in the store's current epoch.
+pub fn passes_fence(tables: &mut dyn Tables, name: &Name, token: Token) -> Stored<bool> {
+    let lease = tables.lease(name)?;
+    let lease = lease.filter(|lease| planted!(lease.token == token, UnfencedWrite => true));
+    let Some(holder) = lease.and_then(|lease| lease.member) else { return Ok(false) };
+    let epoch = tables.store()?.epoch;
+    Ok(tables.member(holder)?.is_some_and(|holder| holder.epoch == epoch))
 }
 
 struct Transaction<'a> {

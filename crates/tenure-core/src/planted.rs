@@ -1,0 +1,40 @@
+//! Known bugs that a test can switch on, to show that the checks catch them.
+//!
+//! They exist only in a debug build with the `planted-bugs` feature.
+
+use std::cell::Cell;
+
+/// A mistake that this kind of code is prone to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bug {
+    /// Validity counts from a heartbeat's reply, not from its sending.
+    ValidityFromArrival,
+    /// A late reply renews a member whose validity has ended.
+    RenewalRevives,
+    /// A challenger waits for the duration only.
+    NoGrace,
+    /// A grant has the token of the one before.
+    ReusedToken,
+    /// A run finishes when its first process exits, whatever that left behind.
+    ReleaseBeforeTreeIsDead,
+    /// The fence accepts any token while the lease has a holder.
+    UnfencedWrite,
+    /// Grants go on at once after a loss of history.
+    NoPauseAfterLostHistory,
+}
+
+thread_local! {
+    static PLANTED: Cell<Option<Bug>> = const { Cell::new(None) };
+}
+
+/// Runs `work` with `bug` switched on in this thread.
+pub fn with<T>(bug: Bug, work: impl FnOnce() -> T) -> T {
+    let before = PLANTED.replace(Some(bug));
+    let result = work();
+    PLANTED.set(before);
+    result
+}
+
+pub(crate) fn is_on(bug: Bug) -> bool {
+    PLANTED.get() == Some(bug)
+}
