@@ -1,1 +1,71 @@
 //! Leases, fencing tokens and leader election on a store that you already have.
+//!
+//! Open a [`Store`], pick a [`Cluster`] in it, and join as a [`Member`]. One heartbeat keeps all of
+//! the member's leases. Each grant comes as a [`Guard`], whose token the store can check inside
+//! your own transaction.
+//!
+//! ```no_run
+//! use tenure::{LeaseConfig, Store};
+//!
+//! # async fn relay(_: tenure::Token) {}
+//! # async fn example() -> tenure::Result<()> {
+//! let store = Store::open("postgres://app@db/jobs").await?;
+//! let member = store.cluster("default")?.join("host-a", LeaseConfig::default()).await?;
+//!
+//! // Runs in one place at a time, and stands by again whenever it loses the lease.
+//! member.lead("relay", |term| relay(term.token())).await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! | to | use |
+//! |---|---|
+//! | run a task while leading | [`Member::lead`] |
+//! | take a lease, or wait for it | [`Member::try_acquire`], [`Member::acquire`] |
+//! | stand in an election, or follow one | [`Member::stand`], [`Cluster::follow`] |
+//! | find a lease's owner | [`Cluster::owner`], [`Cluster::lease`] |
+//! | hear of missed heartbeats and losses | [`Member::events`] |
+//! | fence your own writes | [`fence`] |
+//! | test what happens on a loss | [`memory`] |
+//! | add a store | [`basis`] |
+
+pub mod basis;
+mod clock;
+mod cluster;
+#[cfg(feature = "conformance")]
+pub mod conformance;
+mod election;
+mod error;
+pub mod fence;
+mod member;
+mod os;
+mod store;
+
+pub use tenure_core::basis::{Grant, Lease, MemberInfo, StoreError, StoreErrorKind};
+pub use tenure_core::member::Loss;
+pub use tenure_core::{
+    ConfigError, DurationError, Escaped, LeaseConfig, LeaseTiming, MemberId, Moment, Name,
+    NameError, Token, format_duration, parse_duration, supervise,
+};
+
+pub use self::clock::Clock;
+pub use self::cluster::{Cluster, Successor};
+pub use self::election::{Candidate, Election, Status, Statuses};
+pub use self::error::{Error, Result};
+pub use self::member::{
+    Attempt, Guard, Member, MemberEvent, MemberEvents, MemberOptions, Obstacle, Standby, Term,
+    Worker,
+};
+pub use self::store::{Store, memory};
+
+/// No user code runs under this crate's locks, so poison means that an invariant of ours broke.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().expect("a thread panicked inside tenure")
+}
+
+/// A new identity.
+fn random_id() -> MemberId {
+    let mut bits = [0; 16];
+    getrandom::fill(&mut bits).expect("the operating system provides randomness");
+    MemberId::new(u128::from_ne_bytes(bits))
+}

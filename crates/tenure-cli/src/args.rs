@@ -1,0 +1,242 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use tenure::{Escaped, LeaseConfig, Name, Store, parse_duration};
+
+use crate::failure::{Failure, Result};
+
+/// Keeps work running in exactly one place, and moves it when that place fails.
+#[derive(Debug, Parser)]
+#[command(name = "tenure", version, after_help = AFTER_HELP)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+const AFTER_HELP: &str = "\
+Durations read 500ms, 10s or 1h30m; a bare number is seconds.
+
+Exit status: 0 done; 1 the answer is no; 2 wrong usage, configuration or input; 69 store \
+unreachable; 70 any other failure; 75 lease busy; 76 lease lost. `lock` and `run` otherwise exit \
+as their command did.";
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Global {
+    /// sqlite:PATH, postgres://…, or @FILE to read the URL from a file [default: from the config
+    /// file, else a SQLite file for this host only]
+    #[arg(long, global = true, env = "TENURE_STORE", value_name = "URL", hide_env_values = true)]
+    pub store: Option<String>,
+    /// [default: the user's tenure/config.toml, else /etc/tenure/config.toml]
+    #[arg(long, global = true, env = "TENURE_CONFIG", value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// The namespace in the store [default: default]
+    #[arg(long, global = true, env = "TENURE_CLUSTER", value_name = "NAME")]
+    pub cluster: Option<Name>,
+    /// What to call this process [default: the host's name]
+    #[arg(long, global = true, env = "TENURE_ID", value_name = "LABEL")]
+    pub id: Option<Name>,
+    /// Print results as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Log only trouble
+    #[arg(long, short, global = true)]
+    pub quiet: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Wait for a lease, run a command once, and release
+    #[command(after_help = "Example: tenure lock backup --once-per 24h -- ./backup.sh")]
+    Lock(Lock),
+    /// Stand by, and run a command while leading
+    #[command(after_help = "Example: tenure run relay -- ./relay --verbose")]
+    Run(Run),
+    /// Stand in an election, and print a JSON line for each change of this candidate's state
+    Elect(Elect),
+    /// Print who holds a lease; exit 1 if nobody does, or the holder is overdue
+    Owner {
+        /// The lease
+        name: Name,
+    },
+    /// Exit 0 if a token is the live grant of a lease, else 1
+    #[command(after_help = "Example: tenure check \"$TENURE_LEASE\" \"$TENURE_TOKEN\"")]
+    Check {
+        /// The lease
+        name: Name,
+        /// The token
+        token: u64,
+    },
+    /// List leases with their holders and standbys
+    Leases,
+    /// Move a lease to a standby, and return when it has moved
+    Handover {
+        /// The lease
+        name: Name,
+        /// The standby's label or id [default: the first in line]
+        #[arg(long, value_name = "LABEL")]
+        to: Option<Name>,
+    },
+    /// Take a lease from its holder, which lets go or runs out of time
+    Release {
+        /// The lease
+        name: Name,
+    },
+    /// Look after the store itself
+    #[command(subcommand)]
+    Store(StoreCommand),
+    /// The process that owns a command's tree; `lock` and `run` start it
+    #[command(hide = true)]
+    Guard { socket: i32 },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum StoreCommand {
+    /// Say that the store was put back to an earlier state, so that grants pause until forgotten
+    /// holders have run out
+    Restored,
+    /// Print the SQL that sets PostgreSQL up, and the least grants; needs no store
+    Schema {
+        /// The role that Tenure connects as
+        #[arg(long, value_name = "ROLE")]
+        role: Option<Name>,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct Ttl {
+    /// How long a silent holder keeps the lease, from 100ms to 10m
+    #[arg(long = "ttl", value_name = "DURATION", default_value = "10s", value_parser = timings)]
+    pub config: LeaseConfig,
+}
+
+/// What `lock` and `run` share.
+#[derive(Debug, Args)]
+pub struct Supervised {
+    /// The lease
+    pub name: Name,
+    #[command(flatten)]
+    pub ttl: Ttl,
+    /// The time from TERM to KILL while the lease is safe [default: no limit after a TERM, one
+    /// --ttl on a handover, else three tenths of it]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub stop_timeout: Option<Duration>,
+    /// The command and its arguments. It sees TENURE_LEASE and TENURE_TOKEN
+    #[arg(last = true, required = true, value_name = "CMD")]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Debug, Args)]
+pub struct Lock {
+    #[command(flatten)]
+    pub supervised: Supervised,
+    /// Exit 75 if the lease is held
+    #[arg(long, conflicts_with = "wait")]
+    pub no_wait: bool,
+    /// Exit 75 if the lease is still held after this long
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub wait: Option<Duration>,
+    /// Let one caller per period run the command; the others exit 0
+    #[arg(long, value_name = "DURATION", value_parser = positive)]
+    pub once_per: Option<Duration>,
+    /// What becomes of the command if the lease is lost
+    #[arg(long, value_name = "WHAT", default_value = "stop")]
+    pub on_loss: OnLoss,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum OnLoss {
+    /// It is dead before anyone else can start
+    Stop,
+    /// It runs to its end, perhaps beside the next holder's
+    Finish,
+}
+
+#[derive(Debug, Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub supervised: Supervised,
+    /// A shell command that exits 0 while CMD is well; when it keeps failing, CMD is stopped and
+    /// the lease handed over
+    #[arg(long, value_name = "SHELL")]
+    pub health: Option<OsString>,
+    /// The time before each check [default: half of --ttl]
+    #[arg(long, value_name = "DURATION", value_parser = positive, requires = "health")]
+    pub health_interval: Option<Duration>,
+    /// A check that takes longer has failed [default: half of --ttl]
+    #[arg(long, value_name = "DURATION", value_parser = positive, requires = "health")]
+    pub health_timeout: Option<Duration>,
+    /// How many failed checks in a row stop CMD
+    #[arg(long, value_name = "COUNT", default_value = "3", requires = "health")]
+    pub health_failures: NonZeroU32,
+}
+
+#[derive(Debug, Args)]
+pub struct Elect {
+    /// The election; it cannot start with '/'
+    pub group: Name,
+    /// Tells apart groups of one name; it starts with '/'
+    #[arg(long, value_name = "/PATH", default_value = "", hide_default_value = true)]
+    pub path: String,
+    /// Text to publish while leading, such as an address; `owner --json` shows it
+    #[arg(long, value_name = "TEXT", value_parser = value)]
+    pub value: Option<String>,
+    #[command(flatten)]
+    pub ttl: Ttl,
+}
+
+type Refusal = Box<dyn std::error::Error + Send + Sync>;
+
+fn timings(text: &str) -> Result<LeaseConfig, Refusal> {
+    Ok(LeaseConfig::from_duration(parse_duration(text)?)?)
+}
+
+fn positive(text: &str) -> Result<Duration, Refusal> {
+    let duration = parse_duration(text)?;
+    if duration < Duration::from_millis(1) {
+        Err("it must be 1ms or more".into())
+    } else {
+        Ok(duration)
+    }
+}
+
+fn value(text: &str) -> Result<String, tenure::Error> {
+    let fits = text.len() <= tenure::basis::MAX_VALUE_BYTES;
+    fits.then(|| text.to_owned()).ok_or(tenure::Error::Value)
+}
+
+pub fn parse() -> Result<Cli> {
+    Cli::try_parse().map_err(|error| match error.kind() {
+        ErrorKind::DisplayHelp
+        | ErrorKind::DisplayVersion
+        | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => error.exit(),
+        _ => Failure::usage(one_line(&error)),
+    })
+}
+
+/// clap's complaint without its usage text, and without repeating a secret or a page of input.
+fn one_line(error: &clap::Error) -> String {
+    let mut text = error.render().to_string();
+    for (_, quoted) in error.context() {
+        let clap::error::ContextValue::String(quoted) = quoted else { continue };
+        let shown = match quoted.char_indices().nth(60) {
+            _ if Store::url_may_hold_secret(quoted) => "…".to_owned(),
+            Some((end, _)) => format!("{}…", Escaped(&quoted[..end])),
+            None => Escaped(quoted).to_string(),
+        };
+        text = text.replace(quoted, &shown);
+    }
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let said = paragraphs.take_while(|it| !it.starts_with("Usage:") && !it.starts_with("For more"));
+    let said: Vec<_> =
+        said.map(|it| it.lines().map(str::trim).collect::<Vec<_>>().join(" ")).collect();
+    format!("{} (see --help)", said.join("; "))
+}

@@ -1,0 +1,58 @@
+//! `elect`.
+
+use serde::Serialize;
+use tenure::{Election, Member, Name, Status, Token};
+
+use crate::args::Elect;
+use crate::failure::{self, Result};
+use crate::membership::{leave, log_event};
+use crate::output;
+use crate::settings::Settings;
+use crate::signals::Signals;
+
+#[derive(Serialize)]
+struct Line<'a> {
+    group: &'a Name,
+    id: &'a Name,
+    leader: bool,
+    ts: String,
+    /// Only a leader has one.
+    token: Option<Token>,
+}
+
+pub async fn elect(settings: &Settings, elect: Elect) -> Result<u8> {
+    let election = Election::under(&elect.path, &elect.group)?;
+    let member = settings.open().await?.join(&settings.label, elect.ttl.config).await?;
+    let result = stand(&member, &election, elect.value.as_deref()).await;
+    leave(&member).await;
+    result.and(Ok(failure::DONE))
+}
+
+async fn stand(member: &Member, election: &Election, value: Option<&str>) -> Result<()> {
+    let (mut signals, mut events) = (Signals::catch()?, member.events());
+    let (candidate, mut statuses) = member.stand(election)?;
+    loop {
+        tokio::select! {
+            status = statuses.next() => {
+                let Some(status) = status else { return Ok(()) };
+                let term = candidate.term().filter(|term| term.token() == status.token);
+                if let Some((term, value)) = term.zip(value.map(str::to_owned)) {
+                    tokio::spawn(async move { term.publish(value).await });
+                }
+                print(&status)?;
+            }
+            _ = signals.ending() => candidate.resign(),
+            Some(event) = events.next() => log_event(&event),
+        }
+    }
+}
+
+fn print(status: &Status) -> Result<()> {
+    output::json(&Line {
+        group: &status.group,
+        id: &status.id,
+        leader: status.leader,
+        ts: humantime::format_rfc3339_micros(status.ts).to_string(),
+        token: status.leader.then_some(status.token),
+    })
+}

@@ -1,0 +1,30 @@
+//! The subcommands. Each returns its exit status.
+
+mod elect;
+mod inspect;
+mod operate;
+mod store;
+mod supervised;
+
+use crate::args::{Cli, Command, StoreCommand};
+use crate::failure::Result;
+use crate::settings::Settings;
+use crate::{log, supervise};
+
+pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
+    log::set_quiet(global.quiet);
+    let settings = || Settings::resolve(global);
+    match command {
+        Command::Lock(lock) => supervised::lock(&settings()?, lock).await,
+        Command::Run(run) => supervised::run(&settings()?, run).await,
+        Command::Elect(elect) => elect::elect(&settings()?, elect).await,
+        Command::Owner { name } => inspect::owner(&settings()?, &name).await,
+        Command::Check { name, token } => inspect::check(&settings()?, &name, token).await,
+        Command::Leases => inspect::leases(&settings()?).await,
+        Command::Handover { name, to } => operate::handover(&settings()?, &name, to).await,
+        Command::Release { name } => operate::release(&settings()?, &name).await,
+        Command::Store(StoreCommand::Restored) => store::restored(&settings()?).await,
+        Command::Store(StoreCommand::Schema { role }) => store::schema(role.as_ref()),
+        Command::Guard { socket } => supervise::guard::main(socket).await,
+    }
+}

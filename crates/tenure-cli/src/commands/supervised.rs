@@ -1,0 +1,134 @@
+//! `lock` and `run`.
+
+use std::ffi::OsString;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use tenure::supervise::{Health, Policy, StopReason};
+use tenure::{Attempt, Guard, Member, Name, StoreError, format_duration};
+use tokio::time::{Instant, timeout};
+
+use crate::args::{Lock, OnLoss, Run, Supervised};
+use crate::failure::{self, Failure, Result};
+use crate::log;
+use crate::settings::Settings;
+use crate::supervise::{Plan, Wrapper};
+
+/// However short `--wait` is, the store has this long to say whether the lease is free.
+const FIRST_ANSWER: Duration = Duration::from_secs(10);
+
+pub async fn lock(settings: &Settings, lock: Lock) -> Result<u8> {
+    let mut plan = plan(&lock.supervised, None);
+    plan.policy.finish_on_loss = lock.on_loss == OnLoss::Finish;
+    let mut wrapper = Wrapper::start(settings, plan)?;
+    let status = lock_with(&mut wrapper, settings, &lock).await;
+    wrapper.finish().await;
+    status
+}
+
+pub async fn run(settings: &Settings, run: Run) -> Result<u8> {
+    let half = run.supervised.ttl.config.duration() / 2;
+    let health = Health {
+        interval: run.health_interval.unwrap_or(half),
+        timeout: run.health_timeout.unwrap_or(half),
+        failures: run.health_failures.get(),
+    };
+    let plan = plan(&run.supervised, run.health.map(|check| (check, health)));
+    let mut wrapper = Wrapper::start(settings, plan)?;
+    let status = run_with(&mut wrapper, settings, &run.supervised).await;
+    wrapper.finish().await;
+    status
+}
+
+fn plan(supervised: &Supervised, health: Option<(OsString, Health)>) -> Plan {
+    let (check, health) = health.unzip();
+    let (duration, stop_timeout) = (supervised.ttl.config.duration(), supervised.stop_timeout);
+    Plan {
+        lease: supervised.name.clone(),
+        command: supervised.command.clone(),
+        health: check,
+        policy: Policy { duration, finish_on_loss: false, stop_timeout, health },
+    }
+}
+
+async fn lock_with(wrapper: &mut Wrapper, settings: &Settings, lock: &Lock) -> Result<u8> {
+    let Supervised { name, ttl, .. } = &lock.supervised;
+    let cluster = wrapper.wait(settings.open()).await?;
+    if let Some(period) = lock.once_per
+        && !wrapper.wait(async { Ok(cluster.take_turn(name, period).await?) }).await?
+    {
+        // Under cron, any output becomes mail.
+        if std::io::stderr().is_terminal() {
+            log::info(format!("'{name}' has had its turn in this {}", format_duration(period)));
+        }
+        return Ok(failure::DONE);
+    }
+    let member = wrapper.join(&cluster, &settings.label, ttl.config).await?;
+    let (patience, since) =
+        (if lock.no_wait { Some(Duration::ZERO) } else { lock.wait }, Instant::now());
+    loop {
+        let left = patience.map(|patience| patience.saturating_sub(since.elapsed()));
+        let lease = wrapper.wait(acquire(&member, name, left)).await?;
+        let Some(outcome) = wrapper.supervise(&lease).await? else { continue };
+        return match outcome.stopped {
+            Some(reason) => Err(Failure::new(failure::LOST, stopped(name, reason))),
+            None if lock.on_loss == OnLoss::Finish && !lease.is_valid() => {
+                let status = outcome.status;
+                let message =
+                    format!("the command finished without '{name}', with status {status}");
+                Err(Failure::new(failure::LOST, message))
+            }
+            None => Ok(outcome.status),
+        };
+    }
+}
+
+async fn run_with(wrapper: &mut Wrapper, settings: &Settings, run: &Supervised) -> Result<u8> {
+    let name = &run.name;
+    let cluster = wrapper.wait(settings.open()).await?;
+    let member = wrapper.join(&cluster, &settings.label, run.ttl.config).await?;
+    loop {
+        let lease = wrapper.wait(acquire(&member, name, None)).await?;
+        log::info(format!("leading '{name}' with token {}", lease.token()));
+        let Some(outcome) = wrapper.supervise(&lease).await? else { continue };
+        match outcome.stopped {
+            None => return Ok(outcome.status),
+            Some(reason) if wrapper.terminated => {
+                return Err(Failure::new(failure::LOST, stopped(name, reason)));
+            }
+            Some(reason) => log::warn(format!("{}; standing by again", stopped(name, reason))),
+        }
+    }
+}
+
+async fn acquire(member: &Member, name: &Name, patience: Option<Duration>) -> Result<Guard> {
+    if patience == Some(Duration::ZERO) {
+        return match member.try_acquire(name).await? {
+            Attempt::Acquired(lease) => Ok(lease),
+            Attempt::AlreadyHeld => Err(tenure::Error::AlreadyHeld(name.clone()).into()),
+            Attempt::Busy(holder) => {
+                Err(Failure::new(failure::BUSY, format!("'{name}' is held by {}", holder.label())))
+            }
+        };
+    }
+    let (standby, since) = (member.stand_by(name)?, Instant::now());
+    let first_answer =
+        timeout(patience.map_or(Duration::MAX, |it| it.max(FIRST_ANSWER)), standby.obstacle());
+    let obstacle = first_answer.await.map_err(|_| tenure::Error::from(StoreError::timed_out()))?;
+    let Some(obstacle) = obstacle else { return Ok(standby.granted().await?) };
+    log::info(format!("waiting for '{name}': {obstacle}"));
+    let patience = patience.unwrap_or(Duration::MAX);
+    let granted = timeout(patience.saturating_sub(since.elapsed()), standby.granted()).await;
+    Ok(granted
+        .map_err(|_| Failure::new(failure::BUSY, format!("gave up waiting for '{name}'")))??)
+}
+
+fn stopped(name: &Name, reason: StopReason) -> String {
+    let cause = match reason {
+        StopReason::Lease => format!("'{name}' could not be kept"),
+        StopReason::Asked => format!("an operator asked for '{name}'"),
+        StopReason::Unhealthy => "its health check failed".to_owned(),
+        StopReason::Orphaned => "its guard died".to_owned(),
+    };
+    format!("stopped the command, because {cause}")
+}

@@ -1,0 +1,69 @@
+//! Exit statuses, and the one line that explains each failure.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use tenure::{Error, Escaped, StoreErrorKind};
+
+pub const DONE: u8 = 0;
+pub const NO: u8 = 1;
+pub const USAGE: u8 = 2;
+pub const UNREACHABLE: u8 = 69;
+pub const OTHER: u8 = 70;
+pub const BUSY: u8 = 75;
+pub const LOST: u8 = 76;
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// The status that a shell reports for death by `signal`.
+pub fn of_signal(signal: i32) -> u8 {
+    u8::try_from(128 + signal).unwrap_or(u8::MAX)
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    status: u8,
+    message: Option<String>,
+}
+
+impl Failure {
+    pub fn new(status: u8, message: impl Display) -> Self {
+        Self { status, message: Some(message.to_string()) }
+    }
+
+    pub fn usage(message: impl Display) -> Self {
+        Self::new(USAGE, message)
+    }
+
+    pub fn silent(status: u8) -> Self {
+        Self { status, message: None }
+    }
+
+    pub fn report(self) -> u8 {
+        if let Some(message) = self.message {
+            _ = io::stderr().write_all(format!("tenure: {}\n", Escaped(&message)).as_bytes());
+        }
+        self.status
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match &error {
+            Error::Store(store) if store.is_transient() => UNREACHABLE,
+            Error::Store(store) if store.kind() == StoreErrorKind::Config => USAGE,
+            Error::Name(_) | Error::Config(_) | Error::Group | Error::Path | Error::Value => USAGE,
+            Error::AmbiguousLabel(..) => USAGE,
+            Error::NotHeld(_) | Error::NoStandby(_) | Error::NoSuchStandby(..) => NO,
+            Error::Lost(..) => LOST,
+            _ => OTHER,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::new(OTHER, error)
+    }
+}

@@ -1,1 +1,0 @@
-//! Keeps a command running in exactly one place.

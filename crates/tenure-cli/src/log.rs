@@ -1,0 +1,60 @@
+//! Lines on stderr. A thread of their own writes them, so that a stalled reader stalls no lease.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, SyncSender};
+use std::time::{Duration, SystemTime};
+
+use tenure::Escaped;
+
+/// Lines past this many unwritten ones are dropped.
+const BACKLOG: usize = 256;
+
+static QUIET: AtomicBool = AtomicBool::new(false);
+static WRITER: OnceLock<SyncSender<Entry>> = OnceLock::new();
+
+enum Entry {
+    Line(String),
+    Flush(mpsc::Sender<()>),
+}
+
+pub fn set_quiet(quiet: bool) {
+    QUIET.store(quiet, Ordering::Relaxed);
+}
+
+/// Progress, which `--quiet` leaves out.
+pub fn info(message: impl Display) {
+    if !QUIET.load(Ordering::Relaxed) {
+        warn(message);
+    }
+}
+
+pub fn warn(message: impl Display) {
+    let now = humantime::format_rfc3339_millis(SystemTime::now());
+    let line = format!("{now} tenure: {}\n", Escaped(&message.to_string()));
+    _ = WRITER.get_or_init(start_writer).try_send(Entry::Line(line));
+}
+
+/// Waits a moment for the lines so far.
+pub fn flush() {
+    let (flushed, wait) = mpsc::channel();
+    if WRITER.get().is_some_and(|writer| writer.try_send(Entry::Flush(flushed)).is_ok()) {
+        _ = wait.recv_timeout(Duration::from_secs(2));
+    }
+}
+
+fn start_writer() -> SyncSender<Entry> {
+    let (sender, entries) = mpsc::sync_channel(BACKLOG);
+    std::thread::spawn(move || {
+        crate::supervise::linux::allow_background_output();
+        for entry in entries {
+            match entry {
+                Entry::Line(line) => _ = io::stderr().write_all(line.as_bytes()),
+                Entry::Flush(flushed) => _ = flushed.send(()),
+            }
+        }
+    });
+    sender
+}

@@ -1,0 +1,22 @@
+//! The `tenure` command.
+
+mod args;
+mod commands;
+mod failure;
+mod log;
+mod membership;
+mod output;
+mod settings;
+mod signals;
+mod supervise;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    let outcome = args::parse().and_then(|cli| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        runtime.block_on(commands::dispatch(cli))
+    });
+    log::flush();
+    ExitCode::from(outcome.unwrap_or_else(failure::Failure::report))
+}

@@ -1,0 +1,31 @@
+//! Results on stdout.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use comfy_table::{Table, presets};
+use serde::Serialize;
+
+use crate::failure::{self, Failure, Result};
+
+/// A closed pipe ends the program quietly, as SIGPIPE would.
+pub fn line(text: impl Display) -> Result<()> {
+    io::stdout().write_all(format!("{text}\n").as_bytes()).map_err(|error| match error.kind() {
+        ErrorKind::BrokenPipe => Failure::silent(failure::of_signal(libc::SIGPIPE)),
+        _ => Failure::new(failure::OTHER, format!("cannot write to stdout: {error}")),
+    })
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    line(serde_json::to_string(value).map_err(io::Error::from)?)
+}
+
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> Result<()> {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    line(table.trim_fmt())
+}

@@ -1,0 +1,126 @@
+//! Which store, cluster and label: from options, variables, the config file and defaults.
+
+use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use serde::Deserialize;
+use tenure::{Cluster, Name, Store};
+
+use crate::args::Global;
+use crate::failure::{Failure, Result};
+use crate::log;
+
+const SYSTEM_CONFIG: &str = "/etc/tenure/config.toml";
+
+/// The most that is read of a config file, or of a file with a URL.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+/// Not `Debug`: the URL may hold a password.
+pub struct Settings {
+    pub store: String,
+    pub cluster: Name,
+    pub label: Name,
+    pub json: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ConfigFile {
+    store: Option<String>,
+    cluster: Option<Name>,
+    id: Option<Name>,
+}
+
+impl Settings {
+    pub fn resolve(global: Global) -> Result<Self> {
+        let (folder, file) = load_config(global.config)?;
+        let store = match (global.store, file.store) {
+            (Some(store), _) => locate(&store, Path::new("."))?,
+            (None, Some(store)) => locate(&store, &folder)?,
+            (None, None) => default_store()?,
+        };
+        let host = || Name::new(rustix::system::uname().nodename().to_string_lossy());
+        let label = global.id.or(file.id).map_or_else(host, Ok);
+        let cluster = global.cluster.or(file.cluster).map_or_else(|| Name::new("default"), Ok);
+        Ok(Self {
+            store,
+            cluster: cluster.map_err(Failure::usage)?,
+            label: label.map_err(|_| Failure::usage("this host has no name; give --id"))?,
+            json: global.json,
+        })
+    }
+
+    pub async fn open(&self) -> Result<Cluster> {
+        Ok(Store::open(&self.store).await?.cluster(&self.cluster)?)
+    }
+}
+
+/// The config file in force, and its folder.
+fn load_config(named: Option<PathBuf>) -> Result<(PathBuf, ConfigFile)> {
+    let own = user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("config.toml"));
+    // A file that cannot be examined counts as present: passing it over could change the store.
+    let absent = [ErrorKind::NotFound, ErrorKind::NotADirectory];
+    let present =
+        |path: &PathBuf| !path.symlink_metadata().is_err_and(|it| absent.contains(&it.kind()));
+    let usual = || own.into_iter().chain([PathBuf::from(SYSTEM_CONFIG)]).find(present);
+    let Some(path) = named.or_else(usual) else { return Ok(Default::default()) };
+    let text = read(&path)?;
+    // Only the message is shown, since the line may hold a password.
+    let file = toml::from_str(&text).map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = before.filter(|&byte| byte == b'\n').count() + 1;
+        Failure::usage(format!("{}:{line}: {}", path.display(), error.message()))
+    })?;
+    Ok((path.parent().unwrap_or(&path).to_owned(), file))
+}
+
+fn read(path: &Path) -> Result<String> {
+    let refuse =
+        |cause: &dyn std::fmt::Display| Failure::usage(format!("{}: {cause}", path.display()));
+    let file = fs::File::open(path).map(|file| std::io::Read::take(file, MAX_FILE_BYTES + 1));
+    match file.and_then(std::io::read_to_string) {
+        Ok(text) if text.len() as u64 > MAX_FILE_BYTES => Err(refuse(&"it is larger than 1 MiB")),
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Err(error) => Err(refuse(&error)),
+    }
+}
+
+/// Follows `@FILE`, and anchors a relative path at `base`, so that the URL means the same in a
+/// command that changes its directory.
+fn locate(store: &str, base: &Path) -> Result<String> {
+    let store = match store.strip_prefix('@') {
+        Some(file) => read(&base.join(file))?,
+        None => store.to_owned(),
+    };
+    let store = store.trim();
+    match store.strip_prefix("sqlite:").map(|path| path.strip_prefix("//").unwrap_or(path)) {
+        // What the store refuses is left for it to explain.
+        Some(path) if !path.is_empty() && !path.starts_with(['~', ':']) => {
+            sqlite_url(&std::path::absolute(base.join(path))?)
+        }
+        _ => Ok(store.to_owned()),
+    }
+}
+
+fn sqlite_url(path: &Path) -> Result<String> {
+    let text = path.to_str().ok_or_else(|| Failure::usage("the store's path is not UTF-8"))?;
+    Ok(format!("sqlite:{text}"))
+}
+
+fn default_store() -> Result<String> {
+    let folder = user_folder("XDG_STATE_HOME", ".local/state")
+        .ok_or_else(|| Failure::usage("this user has no home folder; give --store"))?;
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(|error| {
+        Failure::usage(format!("cannot create {}: {error}; give --store", folder.display()))
+    })?;
+    let url = sqlite_url(&folder.join("store.db"))?;
+    log::info(format!("using {url}, which covers this host only"));
+    Ok(url)
+}
+
+fn user_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
+    let chosen = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(chosen.or_else(|| Some(env::home_dir()?.join(in_home)))?.join("tenure"))
+}

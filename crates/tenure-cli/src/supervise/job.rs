@@ -1,0 +1,235 @@
+//! One run of the command, inside the guard: carrying out what the supervisor decides.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::process::{Command, Stdio};
+
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group};
+use tenure::supervise::{Action, Supervisor};
+use tenure::{Clock, Moment, Store, Token};
+
+use super::linux::{self, Backstop, Tripwire};
+use super::protocol::{Brief, Ending, Report};
+use super::terminal::Terminal;
+use super::tree;
+use crate::failure;
+
+pub struct Job<'a> {
+    pub supervisor: Supervisor,
+    environment: Environment<'a>,
+    /// The command's first process, whose id also names its group.
+    leader: Pid,
+    /// Once the leader is reaped, its id can pass to a stranger.
+    leader_reaped: bool,
+    check: Option<Pid>,
+    killed: bool,
+    terminal: Option<Terminal>,
+    wants_terminal: bool,
+    backstop: Option<Backstop>,
+    _tripwire: Option<Tripwire>,
+}
+
+/// What the command and its health check are started with.
+struct Environment<'a> {
+    brief: &'a Brief,
+    token: Token,
+    store: String,
+    _secret: Option<File>,
+}
+
+impl<'a> Environment<'a> {
+    fn new(brief: &'a Brief, token: Token) -> io::Result<Self> {
+        let (_secret, store) = if Store::url_may_hold_secret(&brief.store) {
+            linux::private_file(&brief.store)
+                .map(|(file, path)| (Some(file), format!("@{path}")))?
+        } else {
+            (None, brief.store.clone())
+        };
+        Ok(Self { brief, token, store, _secret })
+    }
+
+    fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command
+            .env("TENURE_LEASE", self.brief.lease.as_str())
+            .env("TENURE_TOKEN", self.token.to_string())
+            .env("TENURE_CLUSTER", self.brief.cluster.as_str())
+            .env("TENURE_STORE", &self.store);
+        command
+    }
+}
+
+impl<'a> Job<'a> {
+    pub fn start(brief: &'a Brief, token: Token, valid_until: Moment) -> Result<Self, Ending> {
+        let supervisor = Supervisor::start(Clock::SYSTEM.now(), brief.policy, valid_until);
+        let supervisor = supervisor.ok_or(Ending::TooLate)?;
+        let unsupervised = |error: io::Error| Ending::NotStarted {
+            status: failure::OTHER,
+            cause: format!("cannot supervise the command: {error}"),
+        };
+        let environment = Environment::new(brief, token).map_err(unsupervised)?;
+        let arm = |at| Backstop::new().and_then(|it| it.set(at).and(Ok((it, Tripwire::new()?))));
+        let armed = supervisor.backstop().map(arm).transpose().map_err(unsupervised)?;
+        let (backstop, _tripwire) = armed.unzip();
+        let terminal = Terminal::open(brief.wrapper_group);
+        let lent = terminal.as_ref().filter(|_| brief.foreground).and_then(Terminal::lendable);
+
+        let mut command = environment.command(&brief.command[0]);
+        linux::prepare(&mut command, brief.ignored_signals.clone(), _tripwire.as_ref(), lent);
+        let child = command.args(&brief.command[1..]).spawn().map_err(|error| {
+            lent.and(terminal.as_ref()).map(Terminal::restore);
+            let (status, cause) = match error.kind() {
+                ErrorKind::NotFound => (127, "command not found".to_owned()),
+                _ => (126, error.to_string()),
+            };
+            Ending::NotStarted { status, cause: format!("{}: {cause}", brief.command[0].display()) }
+        })?;
+        Ok(Self {
+            supervisor,
+            environment,
+            leader: Pid::from_child(&child),
+            leader_reaped: false,
+            check: None,
+            killed: false,
+            wants_terminal: brief.foreground,
+            terminal,
+            backstop,
+            _tripwire,
+        })
+    }
+
+    pub fn extend(&mut self, valid_until: Moment) {
+        self.supervisor.handle_validity(valid_until);
+        if let Some((backstop, at)) = self.backstop.as_ref().zip(self.supervisor.backstop()) {
+            // On a failure the earlier deadline stands, which is the safe one.
+            _ = backstop.set(at);
+        }
+    }
+
+    /// Passes on a signal as its usual sender would have: a terminal's to the whole group, and one
+    /// that asks a program to reload or reopen to that program alone.
+    pub fn forward(&mut self, number: i32) {
+        match Signal::from_named_raw(number) {
+            Some(Signal::TERM) => self.supervisor.handle_terminate(Clock::SYSTEM.now()),
+            Some(signal @ (Signal::INT | Signal::QUIT | Signal::TSTP | Signal::WINCH)) => {
+                self.signal_group(signal);
+            }
+            Some(signal) if !self.leader_reaped => _ = kill_process(self.leader, signal),
+            _ => {}
+        }
+    }
+
+    pub fn resume(&self) {
+        if let Some(terminal) = self.terminal.as_ref().filter(|_| self.wants_terminal) {
+            terminal.lend(self.leader);
+        }
+        self.signal_group(Signal::CONT);
+    }
+
+    /// Collects every child that has ended or stopped.
+    pub fn reap(&mut self) -> Option<Report> {
+        let mut report = None;
+        loop {
+            let waited = rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED);
+            let (child, status) = match waited {
+                Ok(Some(child)) => child,
+                // Orphans come to this process, so no child means no descendant.
+                Err(Errno::CHILD) => break self.supervisor.handle_tree_gone(),
+                _ => break,
+            };
+            let is_leader = child == self.leader && !self.leader_reaped;
+            let exit = status.exit_status().and_then(|code| u8::try_from(code).ok());
+            match exit.or(status.terminating_signal().map(failure::of_signal)) {
+                Some(status) if is_leader => {
+                    self.leader_reaped = true;
+                    self.supervisor.handle_exit(Clock::SYSTEM.now(), status);
+                }
+                Some(status) if self.check == Some(child) => {
+                    self.check = None;
+                    self.supervisor.handle_check(Clock::SYSTEM.now(), status == 0);
+                }
+                None if is_leader => report = self.stopped_by(status.stopping_signal()),
+                _ => {}
+            }
+        }
+        report
+    }
+
+    /// Does what is due. Returns how the run ended, once it has.
+    pub fn act(&mut self) -> Option<Ending> {
+        while let Some(action) = self.supervisor.poll_action(Clock::SYSTEM.now()) {
+            match action {
+                Action::Terminate => {
+                    self.abort_check();
+                    // A stopped process could not act on the TERM.
+                    self.signal_tree(&[Signal::TERM, Signal::CONT]);
+                }
+                Action::Kill => self.kill(),
+                Action::StartCheck => self.start_check(),
+                Action::AbortCheck => self.abort_check(),
+                Action::Finish(outcome) => {
+                    self.terminal.as_ref().map(|terminal| terminal.take_back(self.leader));
+                    return Some(Ending::Finished(outcome));
+                }
+            }
+        }
+        None
+    }
+
+    fn stopped_by(&mut self, signal: Option<i32>) -> Option<Report> {
+        let terminal = self.terminal.as_ref()?;
+        let used_terminal = matches!(signal?, libc::SIGTTIN | libc::SIGTTOU);
+        self.wants_terminal |= used_terminal;
+        if used_terminal && terminal.lend(self.leader) {
+            self.signal_group(Signal::CONT);
+            return None;
+        }
+        let by_job_control = used_terminal || signal? == libc::SIGTSTP;
+        by_job_control.then(|| Report::Suspended { had_terminal: terminal.take_back(self.leader) })
+    }
+
+    /// Reading the process table is slow, and the group is usually all there is. So the first round
+    /// is for the group alone.
+    fn kill(&mut self) {
+        self.abort_check();
+        if std::mem::replace(&mut self.killed, true) || self.leader_reaped {
+            self.signal_tree(&[Signal::KILL]);
+        } else {
+            self.signal_group(Signal::KILL);
+        }
+    }
+
+    fn signal_group(&self, signal: Signal) {
+        if !self.leader_reaped {
+            _ = kill_process_group(self.leader, signal);
+        }
+    }
+
+    /// The tree is listed first, so that what a handler starts in order to clean up is left to run.
+    fn signal_tree(&self, signals: &[Signal]) {
+        let group = self.leader.as_raw_nonzero().get();
+        let mut others = tree::descendants(&[]);
+        others.retain(|process| self.leader_reaped || process.group != group);
+        for &signal in signals {
+            self.signal_group(signal);
+            others.iter().for_each(|process| tree::signal(process, signal));
+        }
+    }
+
+    fn start_check(&mut self) {
+        let mut command = self.environment.command("/bin/sh");
+        command.arg("-c").args(&self.environment.brief.health);
+        linux::prepare(&mut command, Vec::new(), None, None);
+        match command.stdin(Stdio::null()).stdout(Stdio::null()).spawn() {
+            Ok(child) => self.check = Some(Pid::from_child(&child)),
+            Err(_) => self.supervisor.handle_check(Clock::SYSTEM.now(), false),
+        }
+    }
+
+    fn abort_check(&mut self) {
+        if let Some(check) = self.check.take() {
+            _ = kill_process_group(check, Signal::KILL);
+        }
+    }
+}

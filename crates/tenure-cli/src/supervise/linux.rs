@@ -1,0 +1,236 @@
+//! Every call that only Linux has, and all of the program's `unsafe`.
+//!
+//! A port to another Unix replaces this module. Without [`Tripwire`] and [`Backstop`], a command
+//! outlives the death of both Tenure processes; without [`adopt_orphans`], a descendant escapes by
+//! outliving its parent outside the process group.
+#![allow(unsafe_code)]
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::ptr;
+
+use rustix::io::FdFlags;
+use rustix::process::Pid;
+use tenure::Moment;
+
+/// Missing from the libc crate; the same on every architecture but PA-RISC.
+const F_SETSIG: libc::c_int = 10;
+
+fn check(result: libc::c_int) -> io::Result<()> {
+    if result == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Changes the calling thread's mask by `signals`, or by all of them. Async-signal-safe.
+fn mask(how: libc::c_int, signals: Option<&[i32]>) {
+    let mut set = MaybeUninit::uninit();
+    // SAFETY: `set` is initialised by the first call, before anything reads it.
+    unsafe {
+        match signals {
+            Some(_) => libc::sigemptyset(set.as_mut_ptr()),
+            None => libc::sigfillset(set.as_mut_ptr()),
+        };
+        for &signal in signals.unwrap_or_default() {
+            libc::sigaddset(set.as_mut_ptr(), signal);
+        }
+        libc::pthread_sigmask(how, set.as_ptr(), ptr::null_mut());
+    }
+}
+
+fn disposition(signal: i32) -> libc::sigaction {
+    // SAFETY: all zeroes is a valid `sigaction`, and a null new action changes nothing.
+    unsafe {
+        let mut action = std::mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &raw mut action);
+        action
+    }
+}
+
+pub fn is_ignored(signal: i32) -> bool {
+    disposition(signal).sa_sigaction == libc::SIG_IGN
+}
+
+/// Lets this thread write to a terminal that the command has been given.
+pub fn allow_background_output() {
+    mask(libc::SIG_BLOCK, Some(&[libc::SIGTTOU]));
+}
+
+/// Stops this process, or its whole group, as Ctrl-Z does. Returns when it is continued.
+pub fn suspend(whole_group: bool) {
+    let handler = disposition(libc::SIGTSTP);
+    // SAFETY: the default action is always valid, and the handler is put back as it was read.
+    unsafe {
+        libc::signal(libc::SIGTSTP, libc::SIG_DFL);
+        libc::kill(if whole_group { 0 } else { libc::getpid() }, libc::SIGTSTP);
+        libc::sigaction(libc::SIGTSTP, &raw const handler, ptr::null_mut());
+    }
+}
+
+/// Makes this process the parent of every descendant whose own parent dies.
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+/// This same program as a guard, even if its file has been replaced since. It inherits `socket`,
+/// is in a process group of its own, and hears no signal but CHLD.
+pub fn guard_command(socket: &UnixStream) -> Command {
+    let socket = socket.as_raw_fd();
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("tenure").args(["guard", &socket.to_string()]).process_group(0);
+    // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            mask(libc::SIG_SETMASK, None);
+            mask(libc::SIG_UNBLOCK, Some(&[libc::SIGCHLD]));
+            check(libc::fcntl(socket, libc::F_SETFD, 0))
+        });
+    }
+    command
+}
+
+/// The guard's end of [`guard_command`].
+pub fn become_guard(socket: RawFd) -> io::Result<UnixStream> {
+    let target = fs::read_link(format!("/proc/self/fd/{socket}"))?;
+    if !target.as_os_str().as_encoded_bytes().starts_with(b"socket:") {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    // SAFETY: it is open, and the wrapper left it open for this call alone to own.
+    let socket = unsafe { OwnedFd::from_raw_fd(socket) };
+    rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+    // SAFETY: the name is a C string shorter than the kernel's 16 bytes.
+    check(unsafe { libc::prctl(libc::PR_SET_NAME, c"tenure-guard".as_ptr()) })?;
+    adopt_orphans()?;
+    Ok(socket.into())
+}
+
+/// Has the guard's child start in its own process group, with the signals that it would have had
+/// without Tenure, tied to `tripwire`, and in the foreground of `terminal`.
+pub fn prepare(
+    command: &mut Command,
+    ignored: Vec<i32>,
+    tripwire: Option<&Tripwire>,
+    terminal: Option<BorrowedFd<'_>>,
+) {
+    let ends = tripwire.map(|tripwire| tripwire.0.each_ref().map(AsRawFd::as_raw_fd));
+    let terminal = terminal.map(|terminal| terminal.as_raw_fd());
+    // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
+    unsafe {
+        command.process_group(0).pre_exec(move || {
+            for end in ends.into_iter().flatten() {
+                check(libc::fcntl(end, libc::F_SETOWN, -libc::getpid()))?;
+            }
+            if let Some(terminal) = terminal {
+                libc::tcsetpgrp(terminal, libc::getpid());
+            }
+            for &signal in &ignored {
+                libc::signal(signal, libc::SIG_IGN);
+            }
+            mask(libc::SIG_SETMASK, Some(&[]));
+            Ok(())
+        });
+    }
+}
+
+/// Makes the kernel send KILL to a process group when this process dies, however it dies.
+///
+/// Both ends of a pipe ask for that signal when the other closes, and this process holds both. So
+/// whichever the kernel closes first fires the other, and the command has no descriptor to close.
+pub struct Tripwire([OwnedFd; 2]);
+
+impl Tripwire {
+    pub fn new() -> io::Result<Self> {
+        let (reader, writer) = io::pipe()?;
+        let ends: [OwnedFd; 2] = [reader.into(), writer.into()];
+        for end in &ends {
+            // SAFETY: the descriptor is open, and both calls take a plain integer.
+            unsafe {
+                check(libc::fcntl(end.as_raw_fd(), F_SETSIG, libc::SIGKILL))?;
+                check(libc::fcntl(end.as_raw_fd(), libc::F_SETFL, libc::O_ASYNC))?;
+            }
+        }
+        Ok(Self(ends))
+    }
+}
+
+/// Makes the kernel send KILL to this process at a moment of the boot clock, even if it is stopped.
+pub struct Backstop(libc::timer_t);
+
+impl Backstop {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: all zeroes is a valid `sigevent`, and both pointers outlive the call.
+        unsafe {
+            let mut event: libc::sigevent = std::mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, libc::SIGKILL);
+            let mut timer = ptr::null_mut();
+            check(libc::timer_create(libc::CLOCK_BOOTTIME, &raw mut event, &raw mut timer))?;
+            Ok(Self(timer))
+        }
+    }
+
+    pub fn set(&self, at: Moment) -> io::Result<()> {
+        let since_boot = at.since(Moment::ZERO);
+        // SAFETY: all zeroes is a valid `itimerspec`, and the timer exists until `self` is dropped.
+        unsafe {
+            let mut when: libc::itimerspec = std::mem::zeroed();
+            when.it_value.tv_sec = since_boot.as_secs().try_into().map_err(io::Error::other)?;
+            when.it_value.tv_nsec = since_boot.subsec_nanos() as _;
+            check(libc::timer_settime(
+                self.0,
+                libc::TIMER_ABSTIME,
+                &raw const when,
+                ptr::null_mut(),
+            ))
+        }
+    }
+}
+
+impl Drop for Backstop {
+    fn drop(&mut self) {
+        // SAFETY: the timer exists, and is not used again.
+        unsafe { libc::timer_delete(self.0) };
+    }
+}
+
+/// A file in memory that only this user's processes can open, by the path that is returned.
+pub fn private_file(text: &str) -> io::Result<(File, String)> {
+    let mut file = File::from(rustix::fs::memfd_create("tenure", rustix::fs::MemfdFlags::CLOEXEC)?);
+    file.write_all(text.as_bytes())?;
+    let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+    Ok((file, path))
+}
+
+/// One entry of the process table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Process {
+    pub id: Pid,
+    pub parent: i32,
+    pub group: i32,
+    /// Tells it from an earlier process with the same id.
+    pub started: u64,
+}
+
+pub fn process(id: Pid) -> Option<Process> {
+    let stat = fs::read(format!("/proc/{}/stat", id.as_raw_nonzero())).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
+    Some(Process { id, parent, group, started: fields.nth(16)?.parse().ok()? })
+}
+
+pub fn processes() -> impl Iterator<Item = Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| process(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?))
+}
+
+/// Refuses a /proc from another PID namespace, whose ids would name other processes.
+pub fn check_process_table() -> io::Result<()> {
+    let own = fs::read_link("/proc/self").ok();
+    if own.is_some_and(|own| own.as_os_str() == std::process::id().to_string().as_str()) {
+        return Ok(());
+    }
+    Err(io::Error::other("supervising a command needs /proc, mounted for this PID namespace"))
+}

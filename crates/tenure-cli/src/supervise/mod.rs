@@ -1,0 +1,21 @@
+//! Running a command under a lease, with two processes that cover for each other.
+//!
+//! The *wrapper* is the member: it renews the lease and passes on signals and each new end of
+//! validity. Its child, the *guard*, owns the command's process tree and the deadline.
+//!
+//! | what fails | what ends the command |
+//! |---|---|
+//! | the wrapper dies | the guard, at once; it then tells the store |
+//! | the wrapper freezes, or loses the store | the guard, before validity ends |
+//! | the guard dies or freezes | the kernel, for the command's process group; the wrapper, for the rest |
+//! | both | the kernel, for the command's process group |
+
+pub mod guard;
+mod job;
+pub mod linux;
+mod protocol;
+mod terminal;
+mod tree;
+mod wrapper;
+
+pub use self::wrapper::{Plan, Wrapper};

@@ -1,0 +1,110 @@
+//! What the wrapper and the guard tell each other, as JSON lines on a socket.
+
+use std::ffi::OsString;
+use std::io;
+use std::marker::PhantomData;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tenure::supervise::{Outcome, Policy, StopReason};
+use tenure::{MemberId, Moment, Name, Token};
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::net::UnixStream;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+
+/// All that the guard needs. It travels on the socket because the URL may hold a password.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Brief {
+    pub store: String,
+    pub cluster: Name,
+    pub lease: Name,
+    pub command: Vec<OsString>,
+    pub health: Option<OsString>,
+    pub policy: Policy,
+    pub ignored_signals: Vec<i32>,
+    pub wrapper_group: i32,
+    /// Whether the command gets the terminal before it asks for it.
+    pub foreground: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Order {
+    Brief(Box<Brief>),
+    /// The member to declare dead if the wrapper dies.
+    Member(MemberId),
+    Start {
+        token: Token,
+        valid_until: Moment,
+    },
+    Extend(Moment),
+    Stop(StopReason),
+    Signal(i32),
+    /// Answers [`Report::Suspended`].
+    Resume,
+    /// The wrapper is done with the store, and about to exit.
+    Dismiss,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    /// Job control has stopped the command.
+    Suspended { had_terminal: bool },
+    /// No process of the command is left.
+    Ended(Ending),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Ending {
+    Finished(Outcome),
+    /// Too little validity was left to start it.
+    TooLate,
+    NotStarted {
+        status: u8,
+        cause: String,
+    },
+}
+
+/// One end of the socket. Sending never waits, so a frozen peer cannot hold up a deadline.
+pub struct Channel<In, Out> {
+    lines: Lines<BufReader<OwnedReadHalf>>,
+    writer: OwnedWriteHalf,
+    unsent: Vec<u8>,
+    messages: PhantomData<(In, Out)>,
+}
+
+impl<In: DeserializeOwned, Out: Serialize> Channel<In, Out> {
+    pub fn new(socket: std::os::unix::net::UnixStream) -> io::Result<Self> {
+        socket.set_nonblocking(true)?;
+        let (reader, writer) = UnixStream::from_std(socket)?.into_split();
+        let lines = BufReader::new(reader).lines();
+        Ok(Self { lines, writer, unsent: Vec::new(), messages: PhantomData })
+    }
+
+    /// What does not fit in the socket goes out during [`Channel::receive`].
+    pub fn send(&mut self, message: &Out) {
+        serde_json::to_writer(&mut self.unsent, message).expect("a message is plain data");
+        self.unsent.push(b'\n');
+        let written = rustix::io::write(self.writer.as_ref(), &self.unsent);
+        self.account(written.map_err(io::Error::from));
+    }
+
+    /// `None` once the peer has gone. If the future is dropped, nothing is lost.
+    pub async fn receive(&mut self) -> Option<In> {
+        loop {
+            tokio::select! {
+                line = self.lines.next_line() => return serde_json::from_str(&line.ok()??).ok(),
+                _ = self.writer.writable(), if !self.unsent.is_empty() => {
+                    self.account(self.writer.try_write(&self.unsent));
+                }
+            }
+        }
+    }
+
+    fn account(&mut self, written: io::Result<usize>) {
+        match written {
+            Ok(count) => drop(self.unsent.drain(..count)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(_) => self.unsent.clear(),
+        }
+    }
+}

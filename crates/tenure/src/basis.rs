@@ -1,0 +1,26 @@
+//! The interface between members and a store. Implement [`Basis`] to add one.
+//!
+//! [`Call`] specifies each request. The `conformance` feature has the suite that a basis must pass.
+
+pub use async_trait::async_trait;
+pub use futures_util::stream::BoxStream;
+pub use tenure_core::Epoch;
+pub use tenure_core::basis::*;
+
+use crate::{MemberId, Name};
+
+/// Where members, leases and standbys are kept.
+#[async_trait]
+pub trait Basis: Send + Sync + 'static {
+    /// Carries out one call in `cluster`.
+    ///
+    /// Calls run concurrently, and a [heartbeat](Call::is_heartbeat) must not wait behind others.
+    /// The future is dropped when its time is up; a connection that it used must then not be used
+    /// again.
+    async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError>;
+
+    /// Nudges for `member`, asked for just before it joins. Without them it works by polling.
+    fn hints(&self, _member: MemberId) -> BoxStream<'static, Hint> {
+        Box::pin(futures_util::stream::pending())
+    }
+}

@@ -1,0 +1,63 @@
+//! What can go wrong.
+
+use tenure_core::basis::MAX_VALUE_BYTES;
+
+use crate::{ConfigError, Loss, MemberId, Name, NameError, StoreError};
+
+/// The result of a call to this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store could not be opened, or did not carry out a call.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// Text that cannot be a name.
+    #[error(transparent)]
+    Name(#[from] NameError),
+    /// Timings that cannot work.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// A group that starts with a slash.
+    #[error("a group cannot start with '/'; give that part as the path")]
+    Group,
+    /// A path that does not start with a slash.
+    #[error("a path must be empty or start with '/'")]
+    Path,
+    /// A value that cannot be published.
+    #[error("a published value is at most {MAX_VALUE_BYTES} bytes, without a NUL character")]
+    Value,
+    /// Another task of this member holds the lease.
+    #[error("this member already holds '{0}'")]
+    AlreadyHeld(Name),
+    /// Another task of this member is waiting for the lease.
+    #[error("this member is already waiting for '{0}'")]
+    AlreadyWaiting(Name),
+    /// The wait was ended by a release of its name, or by the member's leaving.
+    #[error("the wait for '{0}' was cancelled")]
+    Cancelled(Name),
+    /// The grant has ended.
+    #[error("lost '{0}': {1}")]
+    Lost(Name, Loss),
+    /// The member has left its cluster.
+    #[error("this member has left the cluster")]
+    Left,
+    /// Nobody holds the lease.
+    #[error("nobody holds '{0}'")]
+    NotHeld(Name),
+    /// No live standby could take the lease.
+    #[error("no live standby is waiting for '{0}'")]
+    NoStandby(Name),
+    /// No live standby of the lease has this label or id.
+    #[error("'{1}' is not a live standby of '{0}'")]
+    NoSuchStandby(Name, Name),
+    /// Several standbys have this label.
+    #[error("several standbys are labelled '{0}'; name one by its id: {ids}", ids = list(.1))]
+    AmbiguousLabel(Name, Vec<MemberId>),
+}
+
+fn list(ids: &[MemberId]) -> String {
+    ids.iter().map(MemberId::to_string).collect::<Vec<_>>().join(", ")
+}

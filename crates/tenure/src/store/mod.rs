@@ -1,0 +1,138 @@
+//! An open store, and the thread on which it is talked to.
+
+mod hints;
+pub mod memory;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod url;
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle};
+
+use crate::basis::{Basis, Call, Reply};
+use crate::{Clock, Cluster, Name, Result, StoreError, StoreErrorKind};
+
+/// How long opening a store, or joining it, may take.
+pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(10);
+
+/// How long each attempt at a call outside a member may take.
+const ATTEMPTS: [Duration; 3] =
+    [Duration::from_secs(2), Duration::from_secs(3), Duration::from_secs(5)];
+
+/// Heartbeats run here, where nothing that the application does to its own runtime can starve them.
+static BACKGROUND: LazyLock<Handle> = LazyLock::new(|| {
+    let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime starts");
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name("tenure".to_owned())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))
+        .expect("a thread starts");
+    handle
+});
+
+/// The database or service that is the authority on leases. Clones share its connections.
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) basis: Arc<dyn Basis>,
+    pub(crate) clock: Clock,
+    pub(crate) runtime: Handle,
+}
+
+impl Store {
+    /// Opens `sqlite:PATH` or `postgres://…`, and sets it up if this is its first use.
+    ///
+    /// If the future is dropped, the set-up happens whole or not at all.
+    pub async fn open(url: &str) -> Result<Self> {
+        let url = url.to_owned();
+        let open = async move { within(CONNECT_TIME, url::open(&url)).await };
+        Ok(Self::in_background(finish(&BACKGROUND, open).await?))
+    }
+
+    /// Whether `url` may hold a password, and so must stay out of logs and environments.
+    pub fn url_may_hold_secret(url: &str) -> bool {
+        url::may_hold_secret(url)
+    }
+
+    /// A store of your own. Its calls run on Tenure's thread, under a tokio runtime.
+    pub fn from_basis(basis: impl Basis) -> Self {
+        Self::in_background(Arc::new(basis))
+    }
+
+    fn in_background(basis: Arc<dyn Basis>) -> Self {
+        Self { basis, clock: Clock::SYSTEM, runtime: BACKGROUND.clone() }
+    }
+
+    /// A namespace in this store. Equal names in two clusters never meet.
+    pub fn cluster(&self, name: impl AsRef<str>) -> Result<Cluster> {
+        Ok(Cluster { store: self.clone(), name: Name::new(name)? })
+    }
+
+    /// The clock of this store's members.
+    pub fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    /// Tells the store that it was put back to an earlier state. In every cluster, nothing is then
+    /// granted until forgotten holders have run out, and no token passes the fence until its holder
+    /// vouches for it.
+    ///
+    /// If the future is dropped, this may or may not happen.
+    pub async fn restored(&self) -> Result<()> {
+        self.cluster("default")?.decide(Call::Forget { known: None }).await.map(drop)
+    }
+
+    /// The SQL with which an administrator sets up PostgreSQL for roles that may not create a schema.
+    /// It ends with the least grants for `role`, or with an example of them.
+    #[cfg(feature = "postgres")]
+    pub fn postgres_schema(role: Option<&Name>) -> String {
+        postgres::schema::script(role)
+    }
+
+    /// Makes a call, and again if its outcome is unknown.
+    pub(crate) async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
+        let (basis, cluster) = (self.basis.clone(), cluster.clone());
+        finish(&self.runtime, async move {
+            let mut result = Err(StoreError::timed_out());
+            for limit in ATTEMPTS {
+                result = within(limit, basis.call(&cluster, call.clone())).await;
+                if !matches!(&result, Err(error) if error.kind() == StoreErrorKind::Unknown) {
+                    break;
+                }
+            }
+            result
+        })
+        .await
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        to.debug_struct("Store").finish_non_exhaustive()
+    }
+}
+
+async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(StoreError::timed_out()))
+}
+
+async fn finish<T: Send + 'static>(
+    on: &Handle,
+    work: impl Future<Output = T> + Send + 'static,
+) -> T {
+    on.spawn(work).await.expect("a call to the store runs to its end")
+}
+
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+fn other_format(found: i64, own: i64) -> StoreError {
+    let message =
+        format!("the store has format {found}, and this Tenure reads {own}; upgrade Tenure");
+    StoreError::new(StoreErrorKind::Config, message)
+}

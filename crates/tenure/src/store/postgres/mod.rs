@@ -1,0 +1,86 @@
+//! PostgreSQL: the rules live in the `tenure` schema, and each call is one round trip.
+//!
+//! A call is a single simple-protocol message, which the server runs as one transaction. So it can
+//! fix its isolation level, needs nothing of the session, as poolers demand, and cannot be left
+//! half done by a client that freezes.
+
+mod errors;
+mod pool;
+pub mod schema;
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use postgres_protocol::escape::escape_literal;
+use tenure_libpq::Target;
+
+use self::pool::{CHANNEL_PREFIX, Link, Pool};
+use super::hints::Subscribers;
+use crate::basis::{Basis, BoxStream, Call, Hint, Reply, async_trait};
+use crate::{MemberId, Name, StoreError, StoreErrorKind};
+
+pub struct Postgres {
+    /// Its one idle connection also receives the hints.
+    heartbeats: Pool,
+    work: Pool,
+    subscribers: Arc<Subscribers>,
+}
+
+impl Postgres {
+    pub async fn open(url: &str) -> Result<Self, StoreError> {
+        let target = Target::parse(url)
+            .map_err(|error| StoreError::new(StoreErrorKind::Config, error.to_string()))?;
+        let subscribers = Arc::new(Subscribers::default());
+        let heartbeats = Pool::new(target.clone(), subscribers.clone(), 1, 64);
+        let work = Pool::new(target, subscribers.clone(), 4, 8);
+        work.with(async |link| schema::ensure(link).await).await?;
+        Ok(Self { heartbeats, work, subscribers })
+    }
+
+    /// Heartbeats carry the LISTENs, so hints return with the first one after a lost connection.
+    fn update_channels(&self, link: &mut Link, sql: &mut String) {
+        let members = self.subscribers.members();
+        for member in members.symmetric_difference(&link.listening) {
+            let verb = if members.contains(member) { "LISTEN" } else { "UNLISTEN" };
+            _ = write!(sql, "{verb} {CHANNEL_PREFIX}{member};");
+        }
+        link.listening = members;
+    }
+
+    async fn send(
+        &self,
+        link: &mut Link,
+        cluster: &Name,
+        call: &Call,
+    ) -> Result<String, StoreError> {
+        let mut sql = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;".to_owned();
+        if call.is_heartbeat() {
+            self.update_channels(link, &mut sql);
+        }
+        let request = serde_json::to_string(call).expect("a call is plain data");
+        let (cluster, request) = (escape_literal(cluster.as_str()), escape_literal(&request));
+        _ = write!(sql, "SELECT tenure.call({}, {cluster}, {request})", schema::FORMAT);
+        let answer = link.value(&sql).await.map_err(|error| errors::of_query(&error))?;
+        if link.has_unreplicated_commit() {
+            let message = "PostgreSQL committed without its synchronous standby";
+            return Err(StoreError::new(StoreErrorKind::Unknown, message));
+        }
+        answer.ok_or_else(StoreError::misfit)
+    }
+}
+
+#[async_trait]
+impl Basis for Postgres {
+    async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
+        let pool = if call.is_heartbeat() { &self.heartbeats } else { &self.work };
+        let answer = pool.with(async |link| self.send(link, cluster, &call).await).await;
+        // Reads would go on succeeding on a server that is no longer the writer.
+        let answer = answer.inspect_err(|_| self.work.close_idle())?;
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&answer))
+            .map_err(|error| errors::of_answer(&answer, &error))
+    }
+
+    fn hints(&self, member: MemberId) -> BoxStream<'static, Hint> {
+        self.subscribers.subscribe(member)
+    }
+}

@@ -1,0 +1,114 @@
+//! SQLite: one file that the processes of a host share.
+
+mod file;
+mod tables;
+
+use std::os::unix::net::UnixDatagram;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use tokio::sync::Mutex;
+
+use self::file::File;
+use crate::basis::{Basis, BoxStream, Call, Hint, Reply, async_trait};
+use crate::{MemberId, Name, StoreError, StoreErrorKind, os};
+
+/// A connection, opened when it is needed.
+type Slot = Arc<Mutex<Option<File>>>;
+
+pub struct Sqlite {
+    path: Arc<Path>,
+    /// SQLite has one writer, so a heartbeat gains nothing from a connection of its own. This lock
+    /// is fair, which SQLite's is not: a heartbeat waits only for the calls that came before it.
+    writer: Slot,
+    reader: Slot,
+}
+
+impl Sqlite {
+    /// Opens what follows `sqlite:` in a URL.
+    pub async fn open(location: &str) -> Result<Self, StoreError> {
+        let sqlite =
+            Self { path: path(location)?.into(), writer: Slot::default(), reader: Slot::default() };
+        sqlite.with_file(&sqlite.writer, |_| Ok(())).await?;
+        Ok(sqlite)
+    }
+
+    async fn with_file<T: Send + 'static>(
+        &self,
+        slot: &Slot,
+        work: impl FnOnce(&mut File) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (mut slot, path) = (slot.clone().lock_owned().await, self.path.clone());
+        let blocking = move || {
+            // Leases in a file that was deleted or replaced exclude nobody.
+            let current = slot.take().filter(|file| file.is_at(&path));
+            work(slot.insert(current.map_or_else(|| File::open(&path), Ok)?))
+        };
+        let result =
+            tokio::task::spawn_blocking(blocking).await.expect("SQLite calls do not panic");
+        result.map_err(|error| {
+            StoreError::new(error.kind(), format!("{}: {error}", self.path.display()))
+        })
+    }
+}
+
+/// Absolute, so that a later change of directory does not change the store.
+fn path(location: &str) -> Result<PathBuf, StoreError> {
+    let refuse = |message: &str| StoreError::new(StoreErrorKind::Config, message);
+    match location.strip_prefix("//").unwrap_or(location) {
+        "" => Err(refuse("the store's URL has no path; write sqlite:PATH")),
+        ":memory:" => Err(refuse("a SQLite store in memory would exclude no other process")),
+        // Taken as part of the name, it would make two spellings of one URL two stores.
+        path if path.contains('?') => Err(refuse("a sqlite: URL takes no options after '?'")),
+        path if path.starts_with("~/") => {
+            Err(refuse("'~' is not expanded in a sqlite: URL; write the folder in full"))
+        }
+        path => std::path::absolute(path).map_err(|error| refuse(&format!("{path}: {error}"))),
+    }
+}
+
+fn address(member: MemberId) -> std::io::Result<std::os::unix::net::SocketAddr> {
+    os::local_address(&format!("tenure/{member}"))
+}
+
+fn send_hints(hints: &[(MemberId, Hint)]) -> std::io::Result<()> {
+    let socket = UnixDatagram::unbound()?;
+    socket.set_nonblocking(true)?;
+    for (member, hint) in hints {
+        // A member that is gone, or flooded, is left to its polling.
+        _ = socket.send_to_addr(hint.payload().as_bytes(), &address(*member)?);
+    }
+    Ok(())
+}
+
+fn listen(member: MemberId) -> std::io::Result<tokio::net::UnixDatagram> {
+    let socket = UnixDatagram::bind_addr(&address(member)?)?;
+    socket.set_nonblocking(true)?;
+    tokio::net::UnixDatagram::from_std(socket)
+}
+
+#[async_trait]
+impl Basis for Sqlite {
+    async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
+        let slot = if call.is_read() { &self.reader } else { &self.writer };
+        let cluster = cluster.clone();
+        self.with_file(slot, move |file| {
+            let applied = file.apply(&cluster, &call)?;
+            if !applied.hints.is_empty() {
+                _ = send_hints(&applied.hints);
+            }
+            Ok(applied.reply)
+        })
+        .await
+    }
+
+    fn hints(&self, member: MemberId) -> BoxStream<'static, Hint> {
+        let hints = stream::unfold(listen(member).ok(), |socket| async {
+            let mut payload = [0; Name::MAX_BYTES];
+            let length = socket.as_ref()?.recv(&mut payload).await.ok()?;
+            Some((Hint::from_payload(&String::from_utf8_lossy(&payload[..length])), socket))
+        });
+        hints.boxed()
+    }
+}
