@@ -132,6 +132,14 @@ impl TryFrom<Timings> for LeaseConfig {
     type Error = ConfigError;
 
     fn try_from(timings: Timings) -> Result<Self, ConfigError> {
+        // A store keeps whole microseconds, and others must read back what was checked here.
+        let kept = |it: Duration| Duration::new(it.as_secs(), it.subsec_micros() * 1_000);
+        let timings = Timings {
+            duration: kept(timings.duration),
+            renew_interval: kept(timings.renew_interval),
+            challenge_stagger: kept(timings.challenge_stagger),
+            grace: kept(timings.grace),
+        };
         let millisecond = Duration::from_millis(1);
         for (timing, value, least) in [
             ("lease duration", timings.duration, Self::MIN_DURATION),

@@ -53,7 +53,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, DurationError> {
         let seconds = text.parse().map_err(|_| DurationError)?;
         return Duration::try_from_secs_f64(seconds).map_err(|_| DurationError);
     }
-    humantime::parse_duration(text).map_err(|_| DurationError)
+    // Term by term, because `humantime` panics on some sums that overflow.
+    let (mut rest, mut sum) = (text, Duration::ZERO);
+    while !rest.is_empty() {
+        let unit = rest.trim_start_matches(|it: char| !it.is_alphabetic());
+        let next = unit.trim_start_matches(char::is_alphabetic);
+        let term = humantime::parse_duration(&rest[..rest.len() - next.len()]);
+        sum = term.ok().and_then(|term| sum.checked_add(term)).ok_or(DurationError)?;
+        rest = next;
+    }
+    Ok(sum)
 }
 
 /// Writes a duration, to the millisecond, so that [`parse_duration`] reads it back.

@@ -86,6 +86,9 @@ impl Call {
 /// It applies only while the member's stored seq is from `after` to `seq`, and then sets it to
 /// `seq`. A lower one means that the store has forgotten a confirmed batch; a higher one, that a
 /// later attempt overtook this one.
+///
+/// A retry takes a new `seq`. A copy with the same one applies again, so it must not arrive after
+/// the batch was answered: it could release the very grant that the answer reported.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Batch {
     /// Whose changes these are.

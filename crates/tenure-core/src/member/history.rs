@@ -6,7 +6,7 @@
 
 use super::MemberMachine;
 use crate::basis::{History, Pulse};
-use crate::{Epoch, Moment, Token};
+use crate::{Epoch, LeaseConfig, Moment, Token};
 
 /// What the store had confirmed at some moment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -42,7 +42,7 @@ impl Trust {
     }
 
     /// Compares an answer with what was `known` when its call left, since answers overtake each
-    /// other. Returns whether they agree.
+    /// other. Returns whether it confirms what the member holds.
     pub fn check(&mut self, known: Knowledge, epoch: Epoch, seq_fell: bool) -> bool {
         let doubt = if epoch < known.epoch || (epoch == known.epoch && seq_fell) {
             Some(Doubt::Report(known.epoch))
@@ -50,7 +50,8 @@ impl Trust {
             (epoch > self.known.epoch).then_some(Doubt::Audit)
         };
         self.doubt = self.doubt.max(doubt);
-        epoch == known.epoch && !seq_fell
+        // An audit raises the stored seq, which then proves nothing until the audit is answered.
+        epoch == known.epoch && !seq_fell && self.doubt < Some(Doubt::Audit)
     }
 
     pub fn reported(&mut self) {
@@ -88,7 +89,8 @@ impl MemberMachine {
             trust.closed = None;
         } else if trust.closed.is_none_or(|(epoch, _)| epoch != history.epoch) {
             // The record of the longest duration can be among what was lost.
-            let longest = history.longest.max(self.profile.config.duration());
+            let longest =
+                history.longest.clamp(self.profile.config.duration(), LeaseConfig::MAX_DURATION);
             let open_at = planted!(now + longest + longest / 20, NoPauseAfterLostHistory => now);
             trust.closed = Some((history.epoch, open_at));
             self.sightings.forget_beats();

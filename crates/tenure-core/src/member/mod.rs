@@ -39,8 +39,8 @@ use crate::{LeaseConfig, LeaseTiming, MemberId, Moment, Name, Token};
 /// After this many failed calls in a row, callers that wait for an answer get the error.
 const PATIENCE: u32 = 3;
 
-/// A call for the driver to make. It owes [`MemberMachine::handle_reply`] exactly one result, and
-/// gives up with an error at the deadline.
+/// A call for the driver to make, once: the machine does its own retrying. The driver owes
+/// [`MemberMachine::handle_reply`] exactly one result, and gives up with an error at the deadline.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Outgoing {
     /// Names the call in its reply.
@@ -293,10 +293,10 @@ impl MemberMachine {
     ) -> Result<(), StoreError> {
         match (sent, reply) {
             (Sent::Heartbeat(..) | Sent::Batch(_) | Sent::Survey(_), Reply::Gone) => {
-                // The work may still be winding down, so the id is ended no sooner than by others.
-                let end_at = self.timing().ok_or_else(StoreError::misfit)?.challenge_at(0);
-                self.retire(Loss::Ended, end_at);
+                self.abandon_id()?;
             }
+            // No seq is too low for an audit, so the stored one is a number that was never sent.
+            (Sent::Batch(batch), Reply::OutOfStep(_)) if batch.is_audit() => self.abandon_id()?,
             (&Sent::Heartbeat(at, known), Reply::Pulse(pulse)) => {
                 self.accept_pulse(now, planted!(at, ValidityFromArrival => now), known, &pulse);
             }
@@ -319,6 +319,13 @@ impl MemberMachine {
             }
             _ => return Err(StoreError::misfit()),
         }
+        Ok(())
+    }
+
+    /// The work may still be winding down, so the id is ended no sooner than by others.
+    fn abandon_id(&mut self) -> Result<(), StoreError> {
+        let end_at = self.timing().ok_or_else(StoreError::misfit)?.challenge_at(0);
+        self.retire(Loss::Ended, end_at);
         Ok(())
     }
 

@@ -22,6 +22,10 @@ pub(super) struct SentBatch {
 }
 
 impl SentBatch {
+    pub fn is_audit(&self) -> bool {
+        self.step == Some(Doubt::Audit)
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &Name> {
         let releases = self.releases.iter().map(|(name, _)| name);
         let claims = self.claims.iter().map(|(name, _)| name);
@@ -39,8 +43,8 @@ impl MemberMachine {
         let mut sent = SentBatch { known, ..SentBatch::default() };
         let claims = if audit { Vec::new() } else { self.pack_changes(now, &mut sent) };
         // Affirming vouches for every grant on record, so the unwanted ones must be gone first.
-        let affirm =
-            doubt == Some(Doubt::Affirm) && sent.releases.len() == self.claims.dropping.len();
+        // A member without doubts affirms too: a slow join can leave its row in an earlier epoch.
+        let affirm = !audit && sent.releases.len() == self.claims.dropping.len();
         sent.step = doubt.filter(|_| audit || affirm);
         let batch = Batch {
             member: self.profile.id,
@@ -97,7 +101,7 @@ impl MemberMachine {
         self.writes.succeed();
         self.note_history(now, written.history);
         self.trust.known.seq = number;
-        if sent.step == Some(Doubt::Audit) && written.history.epoch >= sent.known.epoch {
+        if sent.is_audit() && written.history.epoch >= sent.known.epoch {
             self.accept_audit(now, written.history, written.stakes);
         } else if sent.step == self.trust.doubt {
             self.trust.doubt = None;
@@ -164,10 +168,12 @@ impl MemberMachine {
             }
         }
         self.claims.requeue(restate.iter());
-        self.trust.known.epoch = history.epoch;
         if self.trust.doubt == Some(Doubt::Audit) {
-            self.trust.doubt = Some(Doubt::Affirm);
+            let unnoticed = !forgotten.is_empty() && history.epoch == self.trust.known.epoch;
+            let next = if unnoticed { Doubt::Report(history.epoch) } else { Doubt::Affirm };
+            self.trust.doubt = Some(next);
         }
+        self.trust.known.epoch = history.epoch;
         self.heartbeat.send_at = now;
     }
 }

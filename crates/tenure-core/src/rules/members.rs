@@ -9,9 +9,9 @@ impl Transaction<'_> {
         self.record_duration(profile.config.duration())?;
         let row = match self.tables.member(profile.id)? {
             Some(row) if row.seq >= number => row,
-            _ => MemberRow {
+            old => MemberRow {
                 profile: profile.clone(),
-                beat: number,
+                beat: old.map_or(number, |old| old.beat.max(number)),
                 beat_at: self.now,
                 seq: number,
                 epoch: self.store.epoch,
