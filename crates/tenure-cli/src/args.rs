@@ -90,6 +90,8 @@ pub enum Command {
         /// The lease
         name: Name,
     },
+    /// Check the store, and say what to change; exit 1 if something must be
+    Doctor(Ttl),
     /// Look after the store itself
     #[command(subcommand)]
     Store(StoreCommand),
@@ -114,7 +116,7 @@ pub enum StoreCommand {
 #[derive(Debug, Args)]
 pub struct Ttl {
     /// How long a silent holder keeps the lease, from 100ms to 10m
-    #[arg(long = "ttl", value_name = "DURATION", default_value = "10s", value_parser = timings)]
+    #[arg(id = "ttl", long, value_name = "DURATION", default_value = "10s", value_parser = timings)]
     pub config: LeaseConfig,
 }
 
@@ -239,4 +241,12 @@ fn one_line(error: &clap::Error) -> String {
     let said: Vec<_> =
         said.map(|it| it.lines().map(str::trim).collect::<Vec<_>>().join(" ")).collect();
     format!("{} (see --help)", said.join("; "))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_definition_is_consistent() {
+        <super::Cli as clap::CommandFactory>::command().debug_assert();
+    }
 }

@@ -7,6 +7,7 @@ pub use futures_util::stream::BoxStream;
 pub use tenure_core::Epoch;
 pub use tenure_core::basis::*;
 
+pub use crate::finding::{Finding, Level};
 use crate::{MemberId, Name};
 
 /// Where members, leases and standbys are kept.
@@ -22,5 +23,10 @@ pub trait Basis: Send + Sync + 'static {
     /// Nudges for `member`, asked for just before it joins. Without them it works by polling.
     fn hints(&self, _member: MemberId) -> BoxStream<'static, Hint> {
         Box::pin(futures_util::stream::pending())
+    }
+
+    /// Checks whatever about this kind of store can harm leases.
+    async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
+        Ok(Vec::new())
     }
 }

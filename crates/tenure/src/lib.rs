@@ -37,6 +37,7 @@ pub mod conformance;
 mod election;
 mod error;
 pub mod fence;
+mod finding;
 mod member;
 mod os;
 mod store;

@@ -1,5 +1,6 @@
 //! The subcommands. Each returns its exit status.
 
+mod doctor;
 mod elect;
 mod inspect;
 mod operate;
@@ -23,6 +24,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Leases => inspect::leases(&settings()?).await,
         Command::Handover { name, to } => operate::handover(&settings()?, &name, to).await,
         Command::Release { name } => operate::release(&settings()?, &name).await,
+        Command::Doctor(ttl) => doctor::doctor(&settings()?, ttl.config).await,
         Command::Store(StoreCommand::Restored) => store::restored(&settings()?).await,
         Command::Store(StoreCommand::Schema { role }) => store::schema(role.as_ref()),
         Command::Guard { socket } => supervise::guard::main(socket).await,

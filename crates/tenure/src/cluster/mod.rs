@@ -1,5 +1,6 @@
 //! A namespace in a store: joining it, and reading who holds what.
 
+mod doctor;
 mod operator;
 
 use std::time::Duration;

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle};
 
-use crate::basis::{Basis, Call, Reply};
+use crate::basis::{Basis, Call, Finding, Reply};
 use crate::{Clock, Cluster, Name, Result, StoreError, StoreErrorKind};
 
 /// How long opening a store, or joining it, may take.
@@ -91,6 +91,11 @@ impl Store {
     #[cfg(feature = "postgres")]
     pub fn postgres_schema(role: Option<&Name>) -> String {
         postgres::schema::script(role)
+    }
+
+    pub(crate) async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
+        let basis = self.basis.clone();
+        finish(&self.runtime, async move { within(CONNECT_TIME, basis.diagnose()).await }).await
     }
 
     /// Makes a call, and again if its outcome is unknown.

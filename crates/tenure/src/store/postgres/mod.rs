@@ -4,6 +4,7 @@
 //! fix its isolation level, needs nothing of the session, as poolers demand, and cannot be left
 //! half done by a client that freezes.
 
+mod diagnose;
 mod errors;
 mod pool;
 pub mod schema;
@@ -16,10 +17,11 @@ use tenure_libpq::Target;
 
 use self::pool::{CHANNEL_PREFIX, Link, Pool};
 use super::hints::Subscribers;
-use crate::basis::{Basis, BoxStream, Call, Hint, Reply, async_trait};
+use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
 use crate::{MemberId, Name, StoreError, StoreErrorKind};
 
 pub struct Postgres {
+    target: Target,
     /// Its one idle connection also receives the hints.
     heartbeats: Pool,
     work: Pool,
@@ -32,9 +34,9 @@ impl Postgres {
             .map_err(|error| StoreError::new(StoreErrorKind::Config, error.to_string()))?;
         let subscribers = Arc::new(Subscribers::default());
         let heartbeats = Pool::new(target.clone(), subscribers.clone(), 1, 64);
-        let work = Pool::new(target, subscribers.clone(), 4, 8);
+        let work = Pool::new(target.clone(), subscribers.clone(), 4, 8);
         work.with(async |link| schema::ensure(link).await).await?;
-        Ok(Self { heartbeats, work, subscribers })
+        Ok(Self { target, heartbeats, work, subscribers })
     }
 
     /// Heartbeats carry the LISTENs, so hints return with the first one after a lost connection.
@@ -82,5 +84,11 @@ impl Basis for Postgres {
 
     fn hints(&self, member: MemberId) -> BoxStream<'static, Hint> {
         self.subscribers.subscribe(member)
+    }
+
+    async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
+        let mut findings = self.work.with(async |link| diagnose::server(link).await).await?;
+        findings.push(diagnose::pooler(&self.target).await?);
+        Ok(findings)
     }
 }

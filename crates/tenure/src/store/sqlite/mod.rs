@@ -1,5 +1,6 @@
 //! SQLite: one file that the processes of a host share.
 
+mod diagnose;
 mod file;
 mod tables;
 
@@ -11,7 +12,7 @@ use futures_util::{StreamExt, stream};
 use tokio::sync::Mutex;
 
 use self::file::File;
-use crate::basis::{Basis, BoxStream, Call, Hint, Reply, async_trait};
+use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
 use crate::{MemberId, Name, StoreError, StoreErrorKind, os};
 
 /// A connection, opened when it is needed.
@@ -110,5 +111,9 @@ impl Basis for Sqlite {
             Some((Hint::from_payload(&String::from_utf8_lossy(&payload[..length])), socket))
         });
         hints.boxed()
+    }
+
+    async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
+        Ok(diagnose::place(&self.path))
     }
 }

@@ -1,0 +1,75 @@
+//! Checking a store, and saying what to change.
+
+use std::time::{Duration, Instant};
+
+use super::Cluster;
+use crate::basis::{Call, Finding, Profile, Reply};
+use crate::{LeaseConfig, Name, Result, StoreError, format_duration};
+
+const HEARTBEATS: u64 = 15;
+
+/// A heartbeat is tried again after a tenth of the duration, so the slowest should take half that.
+const HEADROOM: u32 = 20;
+
+impl Cluster {
+    /// Examines the store, and whether `config` and the timings in use suit it. It joins for a
+    /// moment, to time real heartbeats; if the future is dropped, that member is swept later.
+    pub async fn diagnose(&self, config: LeaseConfig) -> Result<Vec<Finding>> {
+        let mut findings = self.store.diagnose().await?;
+        if findings.iter().any(|finding| finding.check == "grants" && finding.advice.is_some()) {
+            return Ok(findings);
+        }
+        let (open, times) = self.time_heartbeats().await?;
+        let (median, slowest) = (times[times.len() / 2], times[times.len() - 1]);
+        let found = format!("a heartbeat takes {median:.1?}, and the slowest took {slowest:.1?}");
+        findings.push(Finding::ok("round trip", found));
+
+        let leases = self.leases().await?;
+        let in_use = leases.iter().filter_map(|lease| lease.owner());
+        let durations = in_use.map(|grant| grant.holder.profile.config.duration());
+        findings.push(timings(durations.fold(config.duration(), Duration::min), slowest));
+        findings.push(match open {
+            true => Finding::ok("history", "grants are allowed"),
+            false => Finding::warning(
+                "history",
+                "the store crashed, was promoted or was restored, so grants are paused",
+                "nothing: they resume once a member has waited out the longest lease in use",
+            ),
+        });
+        Ok(findings)
+    }
+
+    /// Whether grants are allowed, and the times in rising order.
+    async fn time_heartbeats(&self) -> Result<(bool, Vec<Duration>)> {
+        // The shortest duration, so as not to lengthen the pause after a loss of history.
+        let config = LeaseConfig::from_duration(LeaseConfig::MIN_DURATION)?;
+        let (member, label) = (crate::random_id(), Name::new("doctor")?);
+        let profile = Profile { id: member, label, config, process: None };
+        let Reply::Pulse(pulse) =
+            self.store.call(&self.name, Call::Join { profile, number: 1 }).await?
+        else {
+            return Err(StoreError::misfit().into());
+        };
+        let mut times = Vec::new();
+        for beat in 2..HEARTBEATS + 2 {
+            let start = Instant::now();
+            self.store.call(&self.name, Call::Renew { member, beat }).await?;
+            times.push(start.elapsed());
+        }
+        self.declare_dead(member).await?;
+        times.sort_unstable();
+        Ok((pulse.history.open, times))
+    }
+}
+
+fn timings(shortest: Duration, slowest: Duration) -> Finding {
+    let (lease, least) = (format_duration(shortest), slowest * HEADROOM);
+    if shortest >= least {
+        return Finding::ok(
+            "timings",
+            format!("a lease of {lease} leaves room for slow heartbeats"),
+        );
+    }
+    let advice = format!("use a --ttl of {}s or more", least.as_secs() + 1);
+    Finding::warning("timings", format!("a lease of {lease} is too tight for this latency"), advice)
+}

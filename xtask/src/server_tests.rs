@@ -1,0 +1,19 @@
+//! The tests that plain `cargo test` leaves out.
+
+use anyhow::Result;
+use tenure_lab::Postgres;
+
+use crate::cargo;
+
+/// Tests that only need a database share this server; those that break one start their own.
+pub fn run(arguments: &[String]) -> Result<()> {
+    let postgres = Postgres::builder().setting("max_connections", "400").start()?;
+    let mut test = cargo::command("test");
+    test.arg("--workspace");
+    // Ignored examples in the docs are not meant to run.
+    if !arguments.iter().any(|argument| argument == "--test") {
+        test.arg("--tests");
+    }
+    test.args(arguments).args(["--", "--ignored"]);
+    cargo::finish(test.env("TENURE_TEST_POSTGRES", postgres.admin_url("postgres")))
+}
