@@ -1,0 +1,131 @@
+//! The long runs: many seeds of the simulator, one seed with its trace, or the model check.
+
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+use std::ops::Range;
+use std::process::ExitCode;
+use std::time::Instant;
+use std::{panic, thread};
+
+use clap::{Parser, Subcommand};
+use stateright::{Checker, Expectation, Model};
+use tenure_sim::model::{Bounds, LeaseModel};
+use tenure_sim::{Tally, Violation, replay_command, simulate, trace};
+
+/// Failures beyond this many are counted, and not shown.
+const SHOWN: usize = 20;
+
+/// Runs Tenure's state machines in a seeded world, and checks its promises.
+#[derive(Parser)]
+struct Arguments {
+    /// The first seed.
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// How many seeds to run.
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
+    seeds: u64,
+    /// Print what happens in the run of one seed.
+    #[arg(long, conflicts_with = "seeds")]
+    trace: bool,
+    /// How many threads to use.
+    #[arg(long, global = true, default_value = "1")]
+    threads: NonZeroUsize,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check every state of three members within bounds.
+    Model {
+        /// How many ticks pass; the lease duration is three.
+        #[arg(long, default_value_t = 8)]
+        ticks: u32,
+        /// How many stalls, late requests, releases and losses of history a path has.
+        #[arg(long, default_value_t = 1)]
+        disturbances: u8,
+        /// The last tick in which a disturbance may begin [default: any].
+        #[arg(long)]
+        onset: Option<u32>,
+    },
+}
+
+thread_local! {
+    static SEED: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+fn main() -> ExitCode {
+    let Arguments { seed, seeds, trace: tracing, threads, command } = Arguments::parse();
+    name_the_seed_of_a_panic();
+    let started = Instant::now();
+    let passed = match command {
+        Some(Command::Model { ticks, disturbances, onset }) => {
+            let onset = onset.unwrap_or(ticks);
+            check_model(Bounds { ticks, disturbances, onset }, threads.get())
+        }
+        None => {
+            if tracing {
+                trace(seed).trace.iter().for_each(|line| println!("{line}"));
+            }
+            run_seeds(seed..seed.saturating_add(seeds), threads.get())
+        }
+    };
+    println!("took {:.1?}", started.elapsed());
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// A release build aborts on a panic, so the seed has to be told before that.
+fn name_the_seed_of_a_panic() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        SEED.get().into_iter().for_each(|seed| eprintln!("replay: {}", replay_command(seed)));
+    }));
+}
+
+fn run_seeds(seeds: Range<u64>, threads: usize) -> bool {
+    let (mut tally, mut failures) = (Tally::default(), Vec::new());
+    thread::scope(|scope| {
+        let shares = (0..threads).map(|nth| seeds.clone().skip(nth).step_by(threads));
+        let workers: Vec<_> = shares.map(|share| scope.spawn(|| run_share(share))).collect();
+        for worker in workers {
+            let (share, failed) = worker.join().expect("a run catches its own panic");
+            tally += &share;
+            failures.extend(failed);
+        }
+    });
+    failures.sort_by_key(|&(seed, _)| seed);
+    for (seed, violation) in failures.iter().take(SHOWN) {
+        println!("seed {seed}: {violation}\n  replay: {}", replay_command(*seed));
+    }
+    println!("{tally}{} seeds, {} violations", seeds.end - seeds.start, failures.len());
+    failures.is_empty()
+}
+
+fn run_share(seeds: impl Iterator<Item = u64>) -> (Tally, Vec<(u64, Violation)>) {
+    let (mut tally, mut failures) = (Tally::default(), Vec::new());
+    for seed in seeds {
+        SEED.set(Some(seed));
+        let report = simulate(seed);
+        tally += &report.tally;
+        failures.extend(report.violation.map(|violation| (seed, violation)));
+    }
+    (tally, failures)
+}
+
+fn check_model(bounds: Bounds, threads: usize) -> bool {
+    let checker = LeaseModel::new(bounds).checker().threads(threads).spawn_dfs().join();
+    let mut passed = true;
+    for property in checker.model().properties() {
+        let verdict = match (property.expectation, checker.discovery(property.name)) {
+            (Expectation::Sometimes, Some(_)) => Ok("reached"),
+            (Expectation::Sometimes, None) => Err("NOT REACHED".to_owned()),
+            (_, None) => Ok("holds"),
+            (_, Some(path)) => Err(format!("VIOLATED by {:?}", path.into_actions())),
+        };
+        passed &= verdict.is_ok();
+        println!("{}: {}", property.name, verdict.map_or_else(|failure| failure, str::to_owned));
+    }
+    println!("{} states within {bounds:?}", checker.unique_state_count());
+    passed
+}

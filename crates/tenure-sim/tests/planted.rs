@@ -1,0 +1,80 @@
+//! Each planted bug is caught, and by the check that is meant for it.
+#![cfg(debug_assertions)]
+
+use std::collections::HashSet;
+
+use stateright::{Model, Property};
+use tenure_core::planted::{self, Bug};
+use tenure_sim::model::{Bounds, LeaseModel};
+use tenure_sim::{Check, simulate};
+
+const SEEDS: u64 = 5_000;
+
+fn simulator_catches(bug: Bug, check: Check) {
+    let fails = |&seed: &u64| simulate(seed).violation.is_some_and(|it| it.check == check);
+    let seed = planted::with(bug, || (0..SEEDS).find(fails));
+    let seed = seed.unwrap_or_else(|| panic!("{check:?} misses {bug:?} in {SEEDS} seeds"));
+    assert_eq!(simulate(seed).violation, None, "seed {seed} fails without the bug too");
+    println!("{check:?} catches {bug:?} at seed {seed}");
+}
+
+/// Searches in this thread, where the bug is planted; `stateright` would start its own.
+#[expect(clippy::mutable_key_type, reason = "a state only caches its own hash")]
+fn model_catches(bug: Bug, property: &'static str) {
+    let model = LeaseModel::new(Bounds::SMALL);
+    let Property { condition: holds, .. } = model.property(property);
+    let caught = planted::with(bug, || {
+        let mut seen = HashSet::new();
+        let mut pending = model.init_states();
+        while let Some(state) = pending.pop() {
+            if !holds(&model, &state) {
+                return true;
+            }
+            let next = model.next_states(&state).into_iter();
+            pending.extend(next.filter(|next| seen.insert(next.clone())));
+        }
+        false
+    });
+    assert!(caught, "{property:?} misses {bug:?}");
+}
+
+#[test]
+fn validity_counted_from_the_arrival_of_a_reply() {
+    simulator_catches(Bug::ValidityFromArrival, Check::Backing);
+    model_catches(Bug::ValidityFromArrival, "validity is backed");
+}
+
+#[test]
+fn a_renewal_that_revives() {
+    simulator_catches(Bug::RenewalRevives, Check::LossIsFinal);
+    model_catches(Bug::RenewalRevives, "loss is final");
+}
+
+#[test]
+fn no_grace() {
+    simulator_catches(Bug::NoGrace, Check::Grace);
+    model_catches(Bug::NoGrace, "grace");
+}
+
+#[test]
+fn a_reused_token() {
+    simulator_catches(Bug::ReusedToken, Check::TokenOrder);
+    model_catches(Bug::ReusedToken, "tokens rise");
+}
+
+#[test]
+fn a_release_before_the_tree_is_dead() {
+    simulator_catches(Bug::ReleaseBeforeTreeIsDead, Check::Tree);
+}
+
+#[test]
+fn an_unfenced_write() {
+    simulator_catches(Bug::UnfencedWrite, Check::Fence);
+    model_catches(Bug::UnfencedWrite, "fenced");
+}
+
+#[test]
+fn no_pause_after_lost_history() {
+    simulator_catches(Bug::NoPauseAfterLostHistory, Check::Overlap);
+    model_catches(Bug::NoPauseAfterLostHistory, "exclusive");
+}

@@ -1,0 +1,35 @@
+//! The fixed seeds that every change has to pass.
+
+use tenure_sim::{Deed, Fault, Tally, replay_command, simulate, trace};
+
+const SEEDS: u64 = 2_000;
+
+#[test]
+fn the_promises_hold_under_every_kind_of_fault() {
+    let mut tally = Tally::default();
+    for seed in 0..SEEDS {
+        let report = simulate(seed);
+        if let Some(violation) = report.violation {
+            let lines = trace(seed).trace;
+            let end = lines[lines.len().saturating_sub(40)..].join("\n");
+            panic!("{end}\nseed {seed}: {violation}\nreplay: {}", replay_command(seed));
+        }
+        tally += &report.tally;
+    }
+    for &fault in Fault::ALL {
+        assert!(tally.faults(fault) >= 20, "too few of {fault:?}:\n{tally}");
+    }
+    for &deed in Deed::ALL {
+        assert!(tally.deeds(deed) >= 20, "too few of {deed:?}:\n{tally}");
+    }
+}
+
+#[test]
+fn a_seed_replays_the_same_run() {
+    for seed in 0..10 {
+        let traced = trace(seed);
+        assert_eq!(traced, trace(seed));
+        assert_eq!(traced.tally, simulate(seed).tally);
+        assert_ne!(traced.trace, trace(seed + 1).trace);
+    }
+}
