@@ -19,8 +19,9 @@ pub(super) struct Lines {
 struct Vacancy {
     after: Option<Token>,
     since: Moment,
-    /// When the standbys ahead have had their time.
-    turn_at: Moment,
+    /// Whether it was seen still free after the standbys ahead had had their time. Without that
+    /// second look, a bid could jump the line of a later vacancy.
+    may_jump: bool,
     bid_at: Option<Moment>,
 }
 
@@ -37,8 +38,8 @@ impl Lines {
         self.survey_at = Some(self.survey_at.map_or(at, |planned| planned.min(at)));
     }
 
-    pub fn may_jump(&self, now: Moment, name: &Name) -> bool {
-        self.vacancies.get(name).is_some_and(|vacancy| vacancy.turn_at <= now)
+    pub fn may_jump(&self, name: &Name) -> bool {
+        self.vacancies.get(name).is_some_and(|vacancy| vacancy.may_jump)
     }
 
     pub fn forget_vacancy(&mut self, name: &Name) {
@@ -111,10 +112,13 @@ impl MemberMachine {
                 let turn_at = since + config.challenge_delay(rank);
                 // A refused bid means a fenced transaction, most often a short one.
                 let pause = (now.since(since) / 4).clamp(Duration::from_millis(1), poll);
-                let bid_at = Some(turn_at.max(if after_bid { now + pause } else { now }));
-                self.lines
-                    .vacancies
-                    .insert(name.clone(), Vacancy { after, since, turn_at, bid_at });
+                let may_jump = turn_at <= now;
+                let bid_at = may_jump.then(|| if after_bid { now + pause } else { now });
+                if !may_jump {
+                    self.lines.look_by(turn_at);
+                }
+                let vacancy = Vacancy { after, since, may_jump, bid_at };
+                self.lines.vacancies.insert(name.clone(), vacancy);
             }
         }
     }

@@ -41,7 +41,7 @@ impl MemberMachine {
         }
         let audit = doubt == Some(Doubt::Audit);
         let mut sent = SentBatch { known, ..SentBatch::default() };
-        let claims = if audit { Vec::new() } else { self.pack_changes(now, &mut sent) };
+        let claims = if audit { Vec::new() } else { self.pack_changes(&mut sent) };
         // Affirming vouches for every grant on record, so the unwanted ones must be gone first.
         // A member without doubts affirms too: a slow join can leave its row in an earlier epoch.
         let affirm = !audit && sent.releases.len() == self.claims.dropping.len();
@@ -61,7 +61,7 @@ impl MemberMachine {
         (Call::Write(batch), Sent::Batch(sent))
     }
 
-    fn pack_changes(&mut self, now: Moment, sent: &mut SentBatch) -> Vec<Claim> {
+    fn pack_changes(&mut self, sent: &mut SentBatch) -> Vec<Claim> {
         let mut claims = Vec::new();
         for _ in 0..PAGE {
             let Some(name) = self.claims.next_change() else { break };
@@ -72,7 +72,7 @@ impl MemberMachine {
                 sought.sent = true;
                 sent.claims.push((name.clone(), sought.claim));
                 let wait = !sought.once || sought.in_line_since.is_some();
-                claims.push(Claim { jump: self.lines.may_jump(now, &name), name, wait });
+                claims.push(Claim { jump: self.lines.may_jump(&name), name, wait });
             } else if let Some(Held { token, value: Some(value), .. }) = self.claims.held.get(&name)
             {
                 sent.publications.push(Publication { name, token: *token, value: value.clone() });

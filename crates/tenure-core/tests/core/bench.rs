@@ -71,6 +71,13 @@ impl Bench {
         std::iter::from_fn(|| self.member.poll_event()).collect()
     }
 
+    /// Settles another member against the same store.
+    pub fn settle_other(&mut self, other: &mut MemberMachine) {
+        std::mem::swap(&mut self.member, other);
+        self.settle();
+        std::mem::swap(&mut self.member, other);
+    }
+
     /// Settles once a second for so many.
     pub fn run(&mut self, seconds: u64) {
         for _ in 0..seconds {

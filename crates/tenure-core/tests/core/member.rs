@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use tenure_core::basis::{Batch, Call};
-use tenure_core::member::{ClaimId, Event};
+use tenure_core::member::{ClaimId, Event, MemberMachine};
 use tenure_core::rules::{self, ClusterRow, MemberRow, Tables};
 use tenure_core::{Epoch, LeaseConfig};
 
-use crate::bench::{Bench, name};
+use crate::bench::{Bench, name, profile};
 
 /// A holder whose grant the store has lost, and then the report of that loss too. Its next call is
 /// an audit.
@@ -85,6 +85,33 @@ fn a_damaged_seq_costs_the_member_its_id_and_starts_no_storm_of_epochs() {
     let claim = bench.member.acquire(bench.now(), &name("a"), false).unwrap();
     bench.run(12);
     assert_ne!(bench.member.profile().id, id);
+    assert!(bench.member.validity(bench.now(), &name("a"), claim).is_some());
+}
+
+#[test]
+fn a_standby_does_not_jump_the_line_on_an_earlier_vacancy() {
+    let mut bench = Bench::new();
+    let rivals = [7, 8, 9].map(|id| {
+        let mut rival = MemberMachine::new(bench.now(), profile(id), Duration::ZERO);
+        rival.acquire(bench.now(), &name("a"), false).unwrap();
+        bench.settle_other(&mut rival);
+        rival
+    });
+    let [mut holder, mut first, _second] = rivals;
+    holder.release(bench.now(), &name("a"), None);
+    bench.settle_other(&mut holder);
+    // The member finds the lease free, with two ahead: its turn is two staggers away.
+    let claim = bench.member.acquire(bench.now(), &name("a"), false).unwrap();
+    bench.settle();
+    bench.elapsed = 499;
+    bench.settle();
+    bench.settle_other(&mut first);
+    assert!(first.release(bench.now(), &name("a"), None));
+    bench.settle_other(&mut first);
+    bench.elapsed = 500;
+    bench.settle();
+    assert_eq!(bench.member.validity(bench.now(), &name("a"), claim), None);
+    bench.run(1);
     assert!(bench.member.validity(bench.now(), &name("a"), claim).is_some());
 }
 
