@@ -4,13 +4,14 @@ use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 use std::{panic, thread};
 
 use clap::{Parser, Subcommand};
 use stateright::{Checker, Expectation, Model};
 use tenure_sim::model::{Bounds, LeaseModel};
-use tenure_sim::{Tally, Violation, replay_command, simulate, trace};
+use tenure_sim::{Tally, replay_command, simulate, trace};
 
 /// Failures beyond this many are counted, and not shown.
 const SHOWN: usize = 20;
@@ -84,33 +85,32 @@ fn name_the_seed_of_a_panic() {
 }
 
 fn run_seeds(seeds: Range<u64>, threads: usize) -> bool {
-    let (mut tally, mut failures) = (Tally::default(), Vec::new());
+    let (mut tally, violations) = (Tally::default(), AtomicUsize::new(0));
     thread::scope(|scope| {
         let shares = (0..threads).map(|nth| seeds.clone().skip(nth).step_by(threads));
-        let workers: Vec<_> = shares.map(|share| scope.spawn(|| run_share(share))).collect();
-        for worker in workers {
-            let (share, failed) = worker.join().expect("a run catches its own panic");
-            tally += &share;
-            failures.extend(failed);
+        let workers = shares.map(|share| scope.spawn(|| run_share(share, &violations)));
+        for worker in workers.collect::<Vec<_>>() {
+            tally += &worker.join().expect("a run catches its own panic");
         }
     });
-    failures.sort_by_key(|&(seed, _)| seed);
-    for (seed, violation) in failures.iter().take(SHOWN) {
-        println!("seed {seed}: {violation}\n  replay: {}", replay_command(*seed));
-    }
-    println!("{tally}{} seeds, {} violations", seeds.end - seeds.start, failures.len());
-    failures.is_empty()
+    let violations = violations.into_inner();
+    println!("{tally}{} seeds, {violations} violations", seeds.end - seeds.start);
+    violations == 0
 }
 
-fn run_share(seeds: impl Iterator<Item = u64>) -> (Tally, Vec<(u64, Violation)>) {
-    let (mut tally, mut failures) = (Tally::default(), Vec::new());
+fn run_share(seeds: impl Iterator<Item = u64>, violations: &AtomicUsize) -> Tally {
+    let mut tally = Tally::default();
     for seed in seeds {
         SEED.set(Some(seed));
         let report = simulate(seed);
         tally += &report.tally;
-        failures.extend(report.violation.map(|violation| (seed, violation)));
+        if let Some(violation) = report.violation
+            && violations.fetch_add(1, Ordering::Relaxed) < SHOWN
+        {
+            println!("seed {seed}: {violation}\n  replay: {}", replay_command(seed));
+        }
     }
-    (tally, failures)
+    tally
 }
 
 fn check_model(bounds: Bounds, threads: usize) -> bool {
