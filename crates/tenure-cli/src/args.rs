@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tenure::{Escaped, LeaseConfig, Name, Store, parse_duration};
 
@@ -220,15 +220,21 @@ pub fn parse() -> Result<Cli> {
         ErrorKind::DisplayHelp
         | ErrorKind::DisplayVersion
         | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => error.exit(),
-        _ => Failure::usage(one_line(&error)),
+        _ => Failure::usage(one_line(error)),
     })
 }
 
 /// clap's complaint without its usage text, and without repeating a secret or a page of input.
-fn one_line(error: &clap::Error) -> String {
+fn one_line(mut error: clap::Error) -> String {
+    // Its advice to move a mistyped option behind `--` would make it the command.
+    error.remove(ContextKind::Suggested);
     let mut text = error.render().to_string();
+    let stray_word = error.kind() == ErrorKind::UnknownArgument
+        && error.get(ContextKind::InvalidArg).is_some_and(|it| !it.to_string().starts_with('-'));
+    let advice =
+        if stray_word && text.contains("-- <CMD>") { "; put -- before the command" } else { "" };
     for (_, quoted) in error.context() {
-        let clap::error::ContextValue::String(quoted) = quoted else { continue };
+        let ContextValue::String(quoted) = quoted else { continue };
         let shown = match quoted.char_indices().nth(60) {
             _ if Store::url_may_hold_secret(quoted) => "…".to_owned(),
             Some((end, _)) => format!("{}…", Escaped(&quoted[..end])),
@@ -240,7 +246,7 @@ fn one_line(error: &clap::Error) -> String {
     let said = paragraphs.take_while(|it| !it.starts_with("Usage:") && !it.starts_with("For more"));
     let said: Vec<_> =
         said.map(|it| it.lines().map(str::trim).collect::<Vec<_>>().join(" ")).collect();
-    format!("{} (see --help)", said.join("; "))
+    format!("{}{advice} (see --help)", said.join("; "))
 }
 
 #[cfg(test)]

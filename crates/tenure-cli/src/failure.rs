@@ -1,9 +1,11 @@
 //! Exit statuses, and the one line that explains each failure.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io;
 
-use tenure::{Error, Escaped, StoreErrorKind};
+use tenure::{Error, StoreErrorKind};
+
+use crate::log;
 
 pub const DONE: u8 = 0;
 pub const NO: u8 = 1;
@@ -41,7 +43,7 @@ impl Failure {
 
     pub fn report(self) -> u8 {
         if let Some(message) = self.message {
-            _ = io::stderr().write_all(format!("tenure: {}\n", Escaped(&message)).as_bytes());
+            log::failure(&message);
         }
         self.status
     }

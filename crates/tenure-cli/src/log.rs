@@ -33,7 +33,15 @@ pub fn info(message: impl Display) {
 
 pub fn warn(message: impl Display) {
     let now = humantime::format_rfc3339_millis(SystemTime::now());
-    let line = format!("{now} tenure: {}\n", Escaped(&message.to_string()));
+    write(format!("{now} tenure: {}\n", Escaped(&message.to_string())));
+}
+
+/// Why the program is about to exit.
+pub fn failure(message: &str) {
+    write(format!("tenure: {}\n", Escaped(message)));
+}
+
+fn write(line: String) {
     _ = WRITER.get_or_init(start_writer).try_send(Entry::Line(line));
 }
 

@@ -17,6 +17,7 @@ fn main() -> ExitCode {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(commands::dispatch(cli))
     });
+    let status = outcome.unwrap_or_else(failure::Failure::report);
     log::flush();
-    ExitCode::from(outcome.unwrap_or_else(failure::Failure::report))
+    ExitCode::from(status)
 }

@@ -23,6 +23,8 @@ pub struct Settings {
     pub cluster: Name,
     pub label: Name,
     pub json: bool,
+    /// The config file that the user named, as a command can read it again from any folder.
+    pub named_config: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,6 +37,7 @@ struct ConfigFile {
 
 impl Settings {
     pub fn resolve(global: Global) -> Result<Self> {
+        let named_config = global.config.as_deref().map(rereadable);
         let (folder, file) = load_config(global.config)?;
         let store = match (global.store, file.store) {
             (Some(store), _) => locate(&store, Path::new("."))?,
@@ -49,6 +52,7 @@ impl Settings {
             cluster: cluster.map_err(Failure::usage)?,
             label: label.map_err(|_| Failure::usage("this host has no name; give --id"))?,
             json: global.json,
+            named_config,
         })
     }
 
@@ -76,9 +80,16 @@ fn load_config(named: Option<PathBuf>) -> Result<(PathBuf, ConfigFile)> {
     Ok((path.parent().unwrap_or(&path).to_owned(), file))
 }
 
+/// A pipe can be read only once, so an empty file stands in for it.
+fn rereadable(path: &Path) -> PathBuf {
+    path.canonicalize().ok().filter(|path| path.is_file()).unwrap_or_else(|| "/dev/null".into())
+}
+
 fn read(path: &Path) -> Result<String> {
-    let refuse =
-        |cause: &dyn std::fmt::Display| Failure::usage(format!("{}: {cause}", path.display()));
+    let name = path.to_string_lossy();
+    let is_misplaced_url = name.contains(['@', '=']) && Store::url_may_hold_secret(&name);
+    let name = if is_misplaced_url { "a file name that looks like a URL" } else { &name };
+    let refuse = |cause: &dyn std::fmt::Display| Failure::usage(format!("{name}: {cause}"));
     let file = fs::File::open(path).map(|file| std::io::Read::take(file, MAX_FILE_BYTES + 1));
     match file.and_then(std::io::read_to_string) {
         Ok(text) if text.len() as u64 > MAX_FILE_BYTES => Err(refuse(&"it is larger than 1 MiB")),

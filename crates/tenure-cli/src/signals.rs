@@ -3,13 +3,13 @@
 use std::io;
 use std::task::Poll;
 
-use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2, SIGWINCH};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::supervise::linux;
 
 const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
-const OTHERS: [i32; 4] = [SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP];
+const OTHERS: [i32; 5] = [SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT];
 
 pub struct Signals {
     streams: Vec<(i32, Signal)>,

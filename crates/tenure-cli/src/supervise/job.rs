@@ -55,7 +55,8 @@ impl<'a> Environment<'a> {
             .env("TENURE_LEASE", self.brief.lease.as_str())
             .env("TENURE_TOKEN", self.token.to_string())
             .env("TENURE_CLUSTER", self.brief.cluster.as_str())
-            .env("TENURE_STORE", &self.store);
+            .env("TENURE_STORE", &self.store)
+            .envs(self.brief.config.iter().map(|file| ("TENURE_CONFIG", file)));
         command
     }
 }
@@ -115,6 +116,9 @@ impl<'a> Job<'a> {
             Some(signal @ (Signal::INT | Signal::QUIT | Signal::TSTP | Signal::WINCH)) => {
                 self.signal_group(signal);
             }
+            // On a terminal the wrapper stops too, and `resume` continues the command.
+            Some(Signal::CONT) if self.terminal.is_some() => {}
+            Some(Signal::CONT) => self.signal_group(Signal::CONT),
             Some(signal) if !self.leader_reaped => _ = kill_process(self.leader, signal),
             _ => {}
         }

@@ -17,6 +17,7 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 pub struct Brief {
     pub store: String,
     pub cluster: Name,
+    pub config: Option<OsString>,
     pub lease: Name,
     pub command: Vec<OsString>,
     pub health: Option<OsString>,

@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::pin::pin;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process};
 use tenure::supervise::{Outcome, Policy, StopReason};
 use tenure::{Clock, Guard, LeaseConfig, Member, MemberEvent, MemberEvents, MemberOptions, Name};
 use tokio::process::{Child, Command};
@@ -48,6 +49,7 @@ impl Wrapper {
         let brief = Brief {
             store: settings.store.clone(),
             cluster: settings.cluster.clone(),
+            config: settings.named_config.clone().map(OsString::from),
             lease: plan.lease,
             command: plan.command,
             health: plan.health,
@@ -108,12 +110,13 @@ impl Wrapper {
         }
         self.name_member();
         self.guard.send(&Order::Start { token: lease.token(), valid_until });
-        let (mut held, mut asked) = (true, false);
+        self.wake_guard();
+        let (mut held, mut asked, mut ending_signal) = (true, false, None);
         loop {
             tokio::select! {
                 report = self.guard.receive() => match report {
                     Some(Report::Suspended { had_terminal }) => self.suspend(had_terminal).await,
-                    Some(Report::Ended(ending)) => return conclude(ending),
+                    Some(Report::Ended(ending)) => return conclude(ending, ending_signal),
                     None => return self.recover().await.map(Some),
                 },
                 extended = lease.extended_past(valid_until), if held => {
@@ -126,7 +129,10 @@ impl Wrapper {
                     self.guard.send(&Order::Stop(StopReason::Asked));
                 }
                 signal = self.signals.next() => {
-                    self.terminated |= signal != libc::SIGHUP && self.signals.is_ending(signal);
+                    if self.signals.is_ending(signal) {
+                        ending_signal = Some(signal);
+                        self.terminated |= signal != libc::SIGHUP;
+                    }
                     self.guard.send(&Order::Signal(signal));
                 }
                 Some(event) = next_event(&mut self.member) => self.note(&event),
@@ -144,6 +150,7 @@ impl Wrapper {
             }
         }
         self.guard.send(&Order::Dismiss);
+        self.wake_guard();
         // Reaped here, it cannot be left a zombie in a container without an init.
         _ = tokio::time::timeout(Duration::from_secs(1), self.guard_process.wait()).await;
     }
@@ -158,6 +165,14 @@ impl Wrapper {
     fn name_member(&mut self) {
         if let Some((member, _)) = &self.member {
             self.guard.send(&Order::Member(member.id()));
+        }
+    }
+
+    /// Between runs no deadline ends a guard that somebody has stopped, so it would never answer.
+    fn wake_guard(&self) {
+        if let Some(guard) = self.guard_process.id().and_then(|id| Pid::from_raw(id.cast_signed()))
+        {
+            _ = kill_process(guard, Signal::CONT);
         }
     }
 
@@ -191,7 +206,9 @@ impl Wrapper {
 fn start_guard(brief: &Brief) -> Result<(Channel<Report, Order>, Child)> {
     let start = || {
         let (ours, theirs) = UnixStream::pair()?;
-        let process = Command::from(linux::guard_command(&theirs)).spawn()?;
+        let mut command = Command::from(linux::guard_command(&theirs));
+        // The URL may hold a password, and the brief has it.
+        let process = command.env_remove("TENURE_STORE").spawn()?;
         Ok((Channel::new(ours)?, process))
     };
     let (mut guard, process) = start().map_err(|error: io::Error| {
@@ -205,10 +222,13 @@ async fn next_event(member: &mut Option<(Member, MemberEvents)>) -> Option<Membe
     member.as_mut()?.1.next().await
 }
 
-fn conclude(ending: Ending) -> Result<Option<Outcome>> {
+fn conclude(ending: Ending, ending_signal: Option<i32>) -> Result<Option<Outcome>> {
     match ending {
         Ending::Finished(outcome) => Ok(Some(outcome)),
-        Ending::TooLate => Ok(None),
+        // No command was there to hear the signal, so it ends this process as it would a standby.
+        Ending::TooLate => {
+            ending_signal.map_or(Ok(None), |it| Err(Failure::silent(failure::of_signal(it))))
+        }
         Ending::NotStarted { status, cause } => Err(Failure::new(status, cause)),
     }
 }
