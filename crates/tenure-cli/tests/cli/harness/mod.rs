@@ -1,0 +1,57 @@
+//! Real `tenure` processes on a store of their own, and the faults to put them through.
+//!
+//! No test asserts a speed. A member that must not lapse gets [`LONG`], which outlasts every wait,
+//! so a successor that starts at all did not wait for a lapse.
+
+mod journal;
+mod launch;
+mod process;
+mod site;
+mod store;
+mod terminal;
+
+use std::time::Duration;
+
+pub use self::launch::Launch;
+pub use self::process::{Finished, Process, is_alive, is_stopped, signal};
+pub use self::site::Site;
+pub use self::store::{RENEWAL, Route};
+pub use self::terminal::Terminal;
+
+pub const TENURE: &str = env!("CARGO_BIN_EXE_tenure");
+
+/// A lease that a test waits out, yet too long for a busy machine to lose by accident.
+pub const SHORT: &str = "4s";
+/// A lease that cannot run out within one wait.
+pub const LONG: &str = "2m";
+
+const PATIENCE: Duration = Duration::from_secs(45);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
+    tenure_lab::wait_until(what, PATIENCE, check)
+}
+
+#[track_caller]
+pub fn until(what: &str, mut check: impl FnMut() -> bool) {
+    wait_for(what, || check().then_some(()));
+}
+
+/// Makes a `sqlite` and a `postgres` test of each function that takes a [`Site`].
+macro_rules! on_both_stores {
+    ($($body:ident),+ $(,)?) => {$(
+        mod $body {
+            #[test]
+            fn sqlite() {
+                super::$body(&$crate::harness::Site::sqlite());
+            }
+
+            #[test]
+            #[ignore = "needs PostgreSQL: run cargo xtask test"]
+            fn postgres() {
+                super::$body(&$crate::harness::Site::postgres());
+            }
+        }
+    )+};
+}
+pub(crate) use on_both_stores;

@@ -1,0 +1,15 @@
+//! The `tenure` binary, as real processes on real stores.
+
+mod bad_input;
+mod clocks;
+mod commands;
+mod elections;
+mod harness;
+mod inspecting;
+mod locking;
+mod moving;
+mod outages;
+mod secrets;
+mod settings;
+mod supervision;
+mod terminal;
