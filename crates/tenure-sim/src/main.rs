@@ -1,6 +1,7 @@
 //! The long runs: many seeds of the simulator, one seed with its trace, or the model check.
 
 use std::cell::Cell;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::process::ExitCode;
@@ -65,8 +66,9 @@ fn main() -> ExitCode {
             check_model(Bounds { ticks, disturbances, onset }, threads.get())
         }
         None => {
-            if tracing {
-                trace(seed).trace.iter().for_each(|line| println!("{line}"));
+            // A trace is often piped into a reader that stops early.
+            if tracing && writeln!(io::stdout(), "{}", trace(seed).trace.join("\n")).is_err() {
+                return ExitCode::FAILURE;
             }
             run_seeds(seed..seed.saturating_add(seeds), threads.get())
         }

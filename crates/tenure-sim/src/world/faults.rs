@@ -78,6 +78,9 @@ impl World {
                 None => self.speed[want.lease].die_in_line(self.now, &config),
             }
         }
+        // A release that the store has yet to see may die with its process.
+        let standing = self.oracle.grants.iter_mut().filter(|grant| grant.vacated_at.is_none());
+        standing.filter(|grant| grant.process == index).for_each(|grant| grant.let_go_at = None);
         match (process.run, proved) {
             (Some(run), false) => return self.destroy_run(run),
             (Some(_), true) => self.stop_command(index, StopReason::Orphaned),
