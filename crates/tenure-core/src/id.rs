@@ -33,6 +33,11 @@ impl MemberId {
     }
 }
 
+/// The ids to choose from, for a message about an ambiguous label.
+pub fn list_ids(ids: &[MemberId]) -> String {
+    ids.iter().map(MemberId::to_string).collect::<Vec<_>>().join(", ")
+}
+
 impl fmt::Display for MemberId {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(to, "{:032x}", self.0)

@@ -22,15 +22,18 @@ macro_rules! planted {
 pub mod basis;
 mod config;
 mod id;
+mod lane;
 pub mod member;
 mod name;
+pub mod node;
 #[cfg(all(feature = "planted-bugs", debug_assertions))]
 pub mod planted;
+pub mod records;
 pub mod rules;
 pub mod supervise;
 mod time;
 
 pub use config::{ConfigError, LeaseConfig, LeaseTiming};
-pub use id::{Epoch, IdError, MemberId, Token};
+pub use id::{Epoch, IdError, MemberId, Token, list_ids};
 pub use name::{Escaped, Name, NameError};
 pub use time::{DurationError, Moment, format_duration, parse_duration};

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 
 use super::history::Knowledge;
-use super::{Event, MemberMachine, PATIENCE, Sent};
+use super::{Event, MemberMachine, Sent};
 use crate::basis::{Call, Profile, Pulse};
+use crate::lane::PATIENCE;
 use crate::{LeaseConfig, LeaseTiming, Moment};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -34,10 +34,8 @@ use self::line::Lines;
 pub use self::sightings::Sightings;
 use self::writes::SentBatch;
 use crate::basis::{Call, Hint, MemberInfo, Profile, Reply, StoreError};
-use crate::{LeaseConfig, LeaseTiming, MemberId, Moment, Name, Token};
-
-/// After this many failed calls in a row, callers that wait for an answer get the error.
-const PATIENCE: u32 = 3;
+use crate::lane::Lane;
+use crate::{LeaseTiming, MemberId, Moment, Name, Token};
 
 /// A call for the driver to make, once: the machine does its own retrying. The driver owes
 /// [`MemberMachine::handle_reply`] exactly one result, and gives up with an error at the deadline.
@@ -81,41 +79,6 @@ enum Sent {
     Survey(Knowledge),
     End(MemberId, Option<u64>),
     Sweep,
-}
-
-/// Calls of one kind, made one at a time, with more patience after each failure.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Lane {
-    /// `None` while a call is in flight.
-    free_at: Option<Moment>,
-    failures: u32,
-}
-
-impl Lane {
-    const IDLE: Self = Self { free_at: Some(Moment::ZERO), failures: 0 };
-
-    /// When work that is due at `due` can start.
-    fn ready_at(&self, due: Option<Moment>) -> Option<Moment> {
-        Some(self.free_at?.max(due?))
-    }
-
-    /// Occupies the lane, and returns the call's deadline.
-    fn start(&mut self, now: Moment, config: &LeaseConfig) -> Moment {
-        self.free_at = None;
-        let first = config.slice().clamp(Duration::from_millis(250), Duration::from_secs(1));
-        now + first * (1 << self.failures.min(4))
-    }
-
-    fn succeed(&mut self) {
-        *self = Self::IDLE;
-    }
-
-    /// Returns whether callers have waited long enough.
-    fn fail(&mut self, now: Moment, config: &LeaseConfig) -> bool {
-        self.failures = self.failures.saturating_add(1);
-        self.free_at = Some(now + config.poll_interval() / 8 * (1 << self.failures.min(3)));
-        self.failures >= PATIENCE
-    }
 }
 
 fn is_due(at: Option<Moment>, now: Moment) -> bool {

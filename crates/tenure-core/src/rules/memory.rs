@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
 use super::{ClusterRow, LeaseRow, MemberRow, StoreRow, Stored, Tables, TurnRow, WallTime};
+use crate::records::{PAGE_BYTES, Record, Scan};
 use crate::{MemberId, Name, Token};
 
 /// A whole store. A clone is a snapshot, and assigning it back is a restore.
@@ -21,6 +22,7 @@ struct Cluster {
     asked: BTreeSet<Name>,
     lines: BTreeMap<Name, Vec<(i64, MemberId)>>,
     turns: BTreeMap<Name, TurnRow>,
+    records: BTreeMap<String, Record>,
 }
 
 /// One cluster of a [`MemoryState`].
@@ -153,6 +155,30 @@ impl Tables for MemoryTables<'_> {
 
     fn delete_turns_expired_by(&mut self, now: WallTime) -> Stored<()> {
         self.cluster.turns.retain(|_, turn| turn.expires_at > now);
+        Ok(())
+    }
+
+    fn records(&mut self, scan: &Scan) -> Stored<Vec<Record>> {
+        let range = scan.from.clone()..scan.until.as_str().max(&scan.from).to_owned();
+        let mut found = self.cluster.records.range(range).map(|(_, record)| record);
+        let ordered =
+            std::iter::from_fn(|| if scan.reverse { found.next_back() } else { found.next() });
+        let mut bytes = 0;
+        let page = ordered.filter(|record| record.version > scan.newer_than).take_while(|record| {
+            bytes += record.value.len();
+            bytes - record.value.len() < PAGE_BYTES
+        });
+        Ok(page.take(scan.limit as usize).cloned().collect())
+    }
+
+    fn put_record(&mut self, record: Record) -> Stored<()> {
+        self.cluster.records.insert(record.key.clone(), record);
+        Ok(())
+    }
+
+    fn delete_records(&mut self, from: &str, until: &str) -> Stored<()> {
+        let range = from.to_owned()..until.max(from).to_owned();
+        self.cluster.records.extract_if(range, |_, _| true).for_each(drop);
         Ok(())
     }
 }

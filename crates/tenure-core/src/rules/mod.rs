@@ -6,12 +6,14 @@ mod history;
 mod leases;
 mod members;
 mod memory;
+mod records;
 mod tables;
 mod turns;
 
 use std::time::Duration;
 
 pub use self::memory::{MemoryState, MemoryTables};
+pub use self::records::apply_records;
 pub use self::tables::{
     ClusterRow, LeaseRow, MemberRow, StoreRow, Stored, Tables, TurnRow, WallTime,
 };
@@ -20,22 +22,16 @@ use crate::{MemberId, Name, Token};
 
 /// The answer to a call, and whom to nudge once it is committed.
 #[derive(Debug)]
-pub struct Applied {
+pub struct Applied<T = Reply> {
     /// The answer.
-    pub reply: Reply,
+    pub reply: T,
     /// The nudges.
     pub hints: Vec<(MemberId, Hint)>,
 }
 
 /// Carries out `call`. On an error the caller must roll the transaction back.
 pub fn apply(tables: &mut dyn Tables, now: WallTime, call: &Call) -> Stored<Applied> {
-    let before = tables.store()?;
-    let mut transaction = Transaction { tables, now, store: before, hints: Vec::new() };
-    let reply = transaction.dispatch(call)?;
-    if transaction.store != before {
-        transaction.tables.put_store(&transaction.store)?;
-    }
-    Ok(Applied { reply, hints: transaction.hints })
+    Transaction::run(tables, now, |transaction| transaction.dispatch(call))
 }
 
 /// Whether a write fenced with `token` may commit: that grant stands, and its holder has vouched
@@ -56,6 +52,20 @@ struct Transaction<'a> {
 }
 
 impl Transaction<'_> {
+    fn run<T>(
+        tables: &mut dyn Tables,
+        now: WallTime,
+        work: impl FnOnce(&mut Transaction<'_>) -> Stored<T>,
+    ) -> Stored<Applied<T>> {
+        let before = tables.store()?;
+        let mut transaction = Transaction { tables, now, store: before, hints: Vec::new() };
+        let reply = work(&mut transaction)?;
+        if transaction.store != before {
+            transaction.tables.put_store(&transaction.store)?;
+        }
+        Ok(Applied { reply, hints: transaction.hints })
+    }
+
     fn dispatch(&mut self, call: &Call) -> Stored<Reply> {
         match call {
             Call::Join { profile, number } => self.join(profile, *number),

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::basis::{Profile, StoreError};
+use crate::records::{Record, Scan};
 use crate::{Epoch, MemberId, Name, Token};
 
 /// A reading of the store's wall clock, in microseconds since 1970.
@@ -114,4 +115,9 @@ pub trait Tables {
     fn turn(&mut self, name: &Name) -> Stored<Option<TurnRow>>;
     fn put_turn(&mut self, name: &Name, row: &TurnRow) -> Stored<()>;
     fn delete_turns_expired_by(&mut self, now: WallTime) -> Stored<()>;
+
+    /// One page: up to the scan's limit, and ending with the record that reaches the size limit.
+    fn records(&mut self, scan: &Scan) -> Stored<Vec<Record>>;
+    fn put_record(&mut self, record: Record) -> Stored<()>;
+    fn delete_records(&mut self, from: &str, until: &str) -> Stored<()>;
 }
