@@ -8,6 +8,7 @@ pub use tenure_core::Epoch;
 pub use tenure_core::basis::*;
 
 pub use crate::finding::{Finding, Level};
+use crate::records::Records;
 use crate::{MemberId, Name};
 
 /// Where members, leases and standbys are kept.
@@ -23,6 +24,11 @@ pub trait Basis: Send + Sync + 'static {
     /// Nudges for `member`, asked for just before it joins. Without them it works by polling.
     fn hints(&self, _member: MemberId) -> BoxStream<'static, Hint> {
         Box::pin(futures_util::stream::pending())
+    }
+
+    /// The same store's records, if it has them. Nodes need them.
+    fn records(&self) -> Option<&dyn Records> {
+        None
     }
 
     /// Checks whatever about this kind of store can harm leases.

@@ -1,7 +1,9 @@
 //! What can go wrong.
 
 use tenure_core::basis::MAX_VALUE_BYTES;
+use tenure_core::list_ids;
 
+use crate::node::{OrderError, Service};
 use crate::{ConfigError, Loss, MemberId, Name, NameError, StoreError};
 
 /// The result of a call to this crate.
@@ -54,10 +56,18 @@ pub enum Error {
     #[error("'{1}' is not a live standby of '{0}'")]
     NoSuchStandby(Name, Name),
     /// Several standbys have this label.
-    #[error("several standbys are labelled '{0}'; name one by its id: {ids}", ids = list(.1))]
+    #[error("several standbys are labelled '{0}'; name one by its id: {ids}", ids = list_ids(.1))]
     AmbiguousLabel(Name, Vec<MemberId>),
-}
-
-fn list(ids: &[MemberId]) -> String {
-    ids.iter().map(MemberId::to_string).collect::<Vec<_>>().join(", ")
+    /// A service that cannot work, with why.
+    #[error("the service '{0}' {1}")]
+    Service(Name, &'static str),
+    /// More services than one node can name.
+    #[error("a node can name at most {} services", Service::MOST_PER_NODE)]
+    TooManyServices,
+    /// A component of a node failed to start, with why.
+    #[error("the component '{0}' could not start: {1}")]
+    Component(Name, String),
+    /// An order to the cluster was refused.
+    #[error(transparent)]
+    Order(#[from] OrderError),
 }

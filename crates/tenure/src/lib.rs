@@ -27,6 +27,7 @@
 //! | hear of missed heartbeats and losses | [`Member::events`] |
 //! | fence your own writes | [`fence`] |
 //! | test what happens on a loss | [`memory`] |
+//! | keep services running across several processes | [`node`] |
 //! | add a store | [`basis`] |
 
 pub mod basis;
@@ -39,7 +40,9 @@ mod error;
 pub mod fence;
 mod finding;
 mod member;
+pub mod node;
 mod os;
+pub mod records;
 mod store;
 
 pub use tenure_core::basis::{Grant, Lease, MemberInfo, StoreError, StoreErrorKind};
@@ -54,8 +57,8 @@ pub use self::cluster::{Cluster, Successor};
 pub use self::election::{Candidate, Election, Status, Statuses};
 pub use self::error::{Error, Result};
 pub use self::member::{
-    Attempt, Guard, Member, MemberEvent, MemberEvents, MemberOptions, Obstacle, Standby, Term,
-    Worker,
+    Attempt, Guard, Measurement, Member, MemberEvent, MemberEvents, MemberOptions, Obstacle,
+    Standby, Term, Worker,
 };
 pub use self::store::{Store, memory};
 
@@ -64,9 +67,13 @@ fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().expect("a thread panicked inside tenure")
 }
 
+fn random<const BYTES: usize>() -> [u8; BYTES] {
+    let mut bits = [0; BYTES];
+    getrandom::fill(&mut bits).expect("the operating system provides randomness");
+    bits
+}
+
 /// A new identity.
 fn random_id() -> MemberId {
-    let mut bits = [0; 16];
-    getrandom::fill(&mut bits).expect("the operating system provides randomness");
-    MemberId::new(u128::from_ne_bytes(bits))
+    MemberId::new(u128::from_ne_bytes(random()))
 }

@@ -52,9 +52,9 @@ pub enum Call {
     Forget { known: Option<Epoch> },
     /// Reads one lease. Answers [`Reply::Leases`], empty if nobody holds or awaits it.
     Read { name: Name },
-    /// Reads up to [`PAGE`] leases in the byte order of their names, from just past `after`.
-    /// Answers [`Reply::Leases`].
-    List { after: Option<Name> },
+    /// Reads up to [`PAGE`] leases in the byte order of their names, from just past `after` to just
+    /// before `until`. Answers [`Reply::Leases`].
+    List { after: Option<Name>, until: Option<Name> },
     /// Asks the holder of the grant `token` to let go, and moves `successor` to the head of the
     /// line. Answers [`Reply::Done`] with whether that grant stands.
     Ask { name: Name, token: Token, successor: Option<MemberId> },

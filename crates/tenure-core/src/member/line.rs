@@ -136,6 +136,8 @@ impl MemberMachine {
         let config = holder.profile.config;
         let margin = config.poll_interval() / 10;
         let until_due = config.renew_interval().abs_diff(holder.age);
-        self.lines.look_by(now + until_due + margin);
+        // A survey reads every line, so one who stands in many gives up that precision.
+        let lines = u32::try_from(self.claims.sought.len()).unwrap_or(u32::MAX);
+        self.lines.look_by(now + (until_due + margin).max(margin.saturating_mul(lines / 4)));
     }
 }

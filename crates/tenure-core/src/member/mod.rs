@@ -131,6 +131,11 @@ impl MemberMachine {
         (now < until).then_some((token, until))
     }
 
+    /// The claim that holds `name`.
+    pub fn holder_of(&self, name: &Name) -> Option<ClaimId> {
+        self.claims.held.get(name).map(|held| held.claim)
+    }
+
     /// Lets go of everything and ends the member. [`Event::Left`] follows.
     pub fn leave(&mut self, now: Moment) {
         if !self.leaving {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::records::Record;
 use crate::rules::WallTime;
 use crate::{Escaped, Name};
 
@@ -55,6 +56,19 @@ impl Event {
     /// An event without a node or an operator.
     pub fn new(time: WallTime, kind: EventKind, subject: &Name, reason: impl Into<String>) -> Self {
         Self { time, kind, subject: subject.clone(), node: None, reason: reason.into(), by: None }
+    }
+
+    /// The event in `record`. If that is damaged, an event that says so.
+    pub fn read(record: &Record) -> Self {
+        serde_json::from_slice(&record.value).unwrap_or_else(|cause| {
+            let subject = Name::new("damaged event").expect("a valid name");
+            Self::new(
+                record.version.0,
+                EventKind::Other,
+                &subject,
+                format!("'{}': {cause}", record.key),
+            )
+        })
     }
 
     pub(super) fn on(self, node: &Name) -> Self {

@@ -76,8 +76,9 @@ impl Transaction<'_> {
             Call::Sweep => self.overdue().map(Reply::Overdue),
             Call::Forget { known } => self.forget(*known).map(Reply::Done),
             Call::Read { name } => Ok(Reply::Leases(self.read(name)?.into_iter().collect())),
-            Call::List { after } => {
-                let names = self.tables.names(after.as_ref(), PAGE)?;
+            Call::List { after, until } => {
+                let mut names = self.tables.names(after.as_ref(), PAGE)?;
+                names.retain(|name| until.as_ref().is_none_or(|until| name < until));
                 let leases = names.iter().filter_map(|name| self.read(name).transpose());
                 leases.collect::<Stored<_>>().map(Reply::Leases)
             }

@@ -61,7 +61,7 @@ fn conversation() -> Vec<Exchange> {
     let calls = [
         Call::Ask { name: own.clone(), token, successor: Some(profile(7).id) },
         Call::Read { name: own.clone() },
-        Call::List { after: Some(other) },
+        Call::List { after: Some(other), until: None },
         Call::Turn { name: own, period: millis(5), caller: profile(1).id },
         Call::Survey { member: profile(7).id },
     ];

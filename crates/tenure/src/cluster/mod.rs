@@ -9,6 +9,7 @@ use futures_util::{StreamExt, stream};
 
 pub use self::operator::Successor;
 use crate::basis::{BoxStream, Call, PAGE, Reply};
+use crate::records::{Answer, Request};
 use crate::{
     Grant, Lease, LeaseConfig, Member, MemberOptions, Name, Result, Store, StoreError, Token,
 };
@@ -58,10 +59,20 @@ impl Cluster {
 
     /// Every lease that is held or awaited, in the byte order of their names.
     pub async fn leases(&self) -> Result<Vec<Lease>> {
+        self.leases_between(None, None).await
+    }
+
+    /// The leases whose names start with `prefix` and go on.
+    pub(crate) async fn leases_under(&self, prefix: &str) -> Result<Vec<Lease>> {
+        let until = Name::new(format!("{prefix}{}", char::MAX))?;
+        self.leases_between(Some(Name::new(prefix)?), Some(until)).await
+    }
+
+    async fn leases_between(&self, after: Option<Name>, until: Option<Name>) -> Result<Vec<Lease>> {
         let mut leases: Vec<Lease> = Vec::new();
         loop {
-            let after = leases.last().map(|lease| lease.name.clone());
-            let page = self.read(Call::List { after }).await?;
+            let after = leases.last().map(|lease| &lease.name).or(after.as_ref()).cloned();
+            let page = self.read(Call::List { after, until: until.clone() }).await?;
             let is_last = page.len() < PAGE;
             leases.extend(page);
             if is_last {
@@ -116,6 +127,13 @@ impl Cluster {
     /// If the future is dropped, the turn may be used up.
     pub async fn take_turn(&self, name: impl AsRef<str>, period: Duration) -> Result<bool> {
         self.decide(Call::Turn { name: Name::new(name)?, period, caller: crate::random_id() }).await
+    }
+
+    /// Scans or commits [records](crate::records). After an error of the kind
+    /// [`Unknown`](crate::StoreErrorKind::Unknown), or if the future is dropped, a commit may have
+    /// applied, or may yet.
+    pub async fn records(&self, request: Request) -> Result<Answer> {
+        Ok(self.store.request_in_background(&self.name, request).await?)
     }
 
     async fn read(&self, call: Call) -> Result<Vec<Lease>> {

@@ -9,7 +9,8 @@ use tenure_core::member::Outgoing;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::state::Shared;
-use crate::basis::{Outcome, Reply, Standing};
+use super::stopwatch::{Lap, Stopwatch};
+use crate::basis::{Hint, Outcome, Reply, Standing};
 use crate::os::{self, Fate};
 use crate::{Cluster, MemberId, MemberInfo, StoreError};
 
@@ -18,7 +19,7 @@ pub async fn run(cluster: Cluster, shared: Arc<Shared>) {
     let mut id = shared.read(|machine, _| machine.profile().id);
     let mut hints = basis.hints(id).fuse();
     let mut calls = FuturesUnordered::new();
-    let mut neighbours = Neighbours::default();
+    let (mut neighbours, mut stopwatch) = (Neighbours::default(), Stopwatch::default());
     while !shared.has_left() {
         let (current, deadline) = shared.drive(|machine, now| {
             calls
@@ -30,7 +31,10 @@ pub async fn run(cluster: Cluster, shared: Arc<Shared>) {
             (id, hints) = (current, basis.hints(current).fuse());
         }
         tokio::select! {
-            Some((number, result)) = calls.next() => {
+            Some((number, lap, result)) = calls.next() => {
+                if let Ok(reply) = &result {
+                    stopwatch.reply(shared.clock.now(), lap, reply, |it| shared.measure(it));
+                }
                 let seen = result.iter().flat_map(members_in);
                 let dead: Vec<_> = seen.filter_map(|member| neighbours.check(member)).collect();
                 shared.drive(|machine, now| {
@@ -38,7 +42,11 @@ pub async fn run(cluster: Cluster, shared: Arc<Shared>) {
                     machine.handle_reply(now, number, result);
                 });
             }
-            Some(hint) = hints.next() => shared.drive(|machine, now| machine.handle_hint(now, &hint)),
+            Some(hint) = hints.next() => {
+                stopwatch.hint(shared.clock.now(), &hint);
+                shared.nudged.send_if_modified(|()| hint == Hint::Look);
+                shared.drive(|machine, now| machine.handle_hint(now, &hint));
+            }
             Some(Ok(member)) = neighbours.deaths.join_next() => {
                 shared.drive(|machine, now| machine.handle_death(now, member));
             }
@@ -48,13 +56,14 @@ pub async fn run(cluster: Cluster, shared: Arc<Shared>) {
     }
 }
 
-async fn send(cluster: &Cluster, outgoing: Outgoing) -> (u64, Result<Reply, StoreError>) {
+async fn send(cluster: &Cluster, outgoing: Outgoing) -> (u64, Lap, Result<Reply, StoreError>) {
+    let lap = Lap::start(cluster.store.clock.now(), &outgoing.call);
     let result = tokio::select! {
         biased;
         result = cluster.store.basis.call(&cluster.name, outgoing.call) => result,
         () = cluster.store.clock.sleep_until(Some(outgoing.deadline)) => Err(StoreError::timed_out()),
     };
-    (outgoing.number, result)
+    (outgoing.number, lap, result)
 }
 
 /// The members that stand in this one's way, or are overdue.

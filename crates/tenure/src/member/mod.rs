@@ -4,6 +4,7 @@ mod driver;
 mod events;
 mod guard;
 mod state;
+mod stopwatch;
 mod term;
 
 use std::fmt;
@@ -11,11 +12,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_core::member::MemberMachine;
+use tokio::sync::{broadcast, watch};
 
 pub use self::events::{MemberEvent, MemberEvents};
 use self::guard::{Claim, Decision};
 pub use self::guard::{Guard, Obstacle, Standby};
 use self::state::Shared;
+pub use self::stopwatch::Measurement;
 pub use self::term::{Term, Worker};
 use crate::basis::Profile;
 use crate::store::CONNECT_TIME;
@@ -136,6 +139,19 @@ impl Member {
         self.shared().listen()
     }
 
+    /// A new listener for metrics. One that falls 256 behind loses the oldest.
+    pub fn measurements(&self) -> broadcast::Receiver<Measurement> {
+        self.shared().measurements.get_or_init(|| broadcast::Sender::new(256)).subscribe()
+    }
+
+    /// The validity that is left of `name`, if this member holds it now.
+    pub fn remaining(&self, name: impl AsRef<str>) -> Option<Duration> {
+        let name = Name::new(name).ok()?;
+        self.shared().read(|machine, now| {
+            Some(machine.validity(now, &name, machine.holder_of(&name)?)?.1.since(now))
+        })
+    }
+
     /// Takes the lease if it is free.
     ///
     /// A live holder is an answer at once. An overdue one is watched until its heartbeat moves or
@@ -201,6 +217,20 @@ impl Member {
     pub async fn leave(&self) -> Result<()> {
         self.shared().leave();
         self.shared().left().await
+    }
+
+    /// [`Member::release`], without waiting for the store.
+    pub(crate) fn let_go(&self, name: &Name) {
+        self.shared().command(|machine, now| machine.release(now, name, None));
+    }
+
+    /// Changes whenever the store hints that something concerns this member.
+    pub(crate) fn nudges(&self) -> watch::Receiver<()> {
+        self.shared().nudged.subscribe()
+    }
+
+    pub(crate) fn measure(&self, measurement: Measurement) {
+        self.shared().measure(measurement);
     }
 
     fn shared(&self) -> &Shared {

@@ -1,12 +1,12 @@
 //! The machine behind its lock, and the tasks that wait for what it decides.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use tenure_core::member::{ClaimId, Event, MemberMachine, Refusal};
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::sync::{Notify, broadcast, mpsc, oneshot, watch};
 
-use super::{MemberEvent, MemberEvents};
+use super::{Measurement, MemberEvent, MemberEvents};
 use crate::{Clock, Error, Loss, MemberInfo, Moment, Name, Result, StoreError, Token, lock};
 
 /// How far one claim has come.
@@ -27,6 +27,8 @@ pub struct Shared {
     pub changed: Notify,
     /// Tells holders that validity has grown.
     pub renewed: Notify,
+    pub nudged: watch::Sender<()>,
+    pub measurements: OnceLock<broadcast::Sender<Measurement>>,
     left: watch::Sender<Option<Result<()>>>,
     state: Mutex<State>,
 }
@@ -45,7 +47,15 @@ impl Shared {
         let (claims, releases) = (HashMap::new(), HashMap::new());
         let state = State { machine, claims, releases, listeners: Vec::new(), trouble: None };
         let (changed, renewed) = (Notify::new(), Notify::new());
-        Self { clock, changed, renewed, left: watch::Sender::new(None), state: Mutex::new(state) }
+        Self {
+            clock,
+            changed,
+            renewed,
+            nudged: watch::Sender::new(()),
+            measurements: OnceLock::new(),
+            left: watch::Sender::new(None),
+            state: Mutex::new(state),
+        }
     }
 
     /// The clock is always read under the lock. Otherwise a thread that paused between reading it
@@ -101,6 +111,10 @@ impl Shared {
         state.listeners.retain(|listener| !listener.is_closed());
         state.listeners.extend((!self.has_left()).then_some(listener));
         MemberEvents(events)
+    }
+
+    pub fn measure(&self, measurement: Measurement) {
+        self.measurements.get().map(|listeners| listeners.send(measurement));
     }
 
     pub fn leave(&self) {

@@ -28,8 +28,10 @@ use tenure_core::rules::{self, MemoryState, WallTime};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
+use super::Rule;
 use super::hints::Subscribers;
 use crate::basis::{Basis, BoxStream, Call, Hint, Reply, async_trait};
+use crate::records::{Answer, Records, Request};
 use crate::{Clock, MemberId, Name, Store, StoreError, StoreErrorKind, lock};
 
 /// The store's clock starts here, so that tokens are the same in every run.
@@ -108,10 +110,10 @@ impl Memory {
         lock(&self.0.state).clone_from(&snapshot.0);
     }
 
-    fn apply(&self, cluster: &Name, call: &Call) -> Result<Reply, StoreError> {
+    fn apply<T>(&self, cluster: &Name, rule: impl Rule<T>) -> Result<T, StoreError> {
         let elapsed = WallTime::try_from(self.0.created.elapsed().as_micros()).unwrap_or_default();
         let now = *lock(&self.0.origin) + elapsed;
-        let applied = rules::apply(&mut lock(&self.0.state).tables(cluster), now, call)?;
+        let applied = rule(&mut lock(&self.0.state).tables(cluster), now)?;
         applied.hints.into_iter().for_each(|(member, hint)| self.0.subscribers.send(member, hint));
         Ok(applied.reply)
     }
@@ -151,36 +153,55 @@ impl Host {
     pub fn jump_clock(&self, by: Duration) {
         self.clock.jump(by);
     }
-}
 
-#[async_trait]
-impl Basis for Host {
-    async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
+    async fn send<T: Send + 'static>(
+        &self,
+        cluster: &Name,
+        rule: impl Rule<T>,
+    ) -> Result<T, StoreError> {
         let fault = *lock(&self.fault);
         match fault {
-            None | Some(Fault::NoHints) => self.memory.apply(cluster, &call),
+            None | Some(Fault::NoHints) => self.memory.apply(cluster, rule),
             Some(Fault::Unreachable) => {
                 Err(StoreError::new(StoreErrorKind::Unreachable, "the memory store is cut off"))
             }
             Some(Fault::Silent) => std::future::pending().await,
             Some(Fault::LostReplies) => {
-                _ = self.memory.apply(cluster, &call);
+                _ = self.memory.apply(cluster, rule);
                 std::future::pending().await
             }
             Some(Fault::LateRequests(delay)) => {
                 let (memory, cluster) = (self.memory.clone(), cluster.clone());
                 let late = async move {
                     tokio::time::sleep(delay).await;
-                    memory.apply(&cluster, &call)
+                    memory.apply(&cluster, rule)
                 };
                 super::finish(&Handle::current(), late).await
             }
             Some(Fault::LateReplies(delay)) => {
-                let reply = self.memory.apply(cluster, &call);
+                let reply = self.memory.apply(cluster, rule);
                 tokio::time::sleep(delay).await;
                 reply
             }
         }
+    }
+}
+
+#[async_trait]
+impl Records for Host {
+    async fn request(&self, cluster: &Name, request: Request) -> Result<Answer, StoreError> {
+        self.send(cluster, move |tables, now| rules::apply_records(tables, now, &request)).await
+    }
+}
+
+#[async_trait]
+impl Basis for Host {
+    async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
+        self.send(cluster, move |tables, now| rules::apply(tables, now, &call)).await
+    }
+
+    fn records(&self) -> Option<&dyn Records> {
+        Some(self)
     }
 
     fn hints(&self, member: MemberId) -> BoxStream<'static, Hint> {

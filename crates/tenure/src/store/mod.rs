@@ -12,9 +12,11 @@ use std::fmt;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use tenure_core::rules::{Applied, Stored, Tables, WallTime};
 use tokio::runtime::{Builder, Handle};
 
 use crate::basis::{Basis, Call, Finding, Reply};
+use crate::records::{Answer, Records, Request};
 use crate::{Clock, Cluster, Name, Result, StoreError, StoreErrorKind};
 
 /// How long opening a store, or joining it, may take.
@@ -34,6 +36,14 @@ static BACKGROUND: LazyLock<Handle> = LazyLock::new(|| {
         .expect("a thread starts");
     handle
 });
+
+/// One call, for a store that runs the rules in this process.
+trait Rule<T>: FnOnce(&mut dyn Tables, WallTime) -> Stored<Applied<T>> + Send + 'static {}
+
+impl<T, F> Rule<T> for F where
+    F: FnOnce(&mut dyn Tables, WallTime) -> Stored<Applied<T>> + Send + 'static
+{
+}
 
 /// The database or service that is the authority on leases. Clones share its connections.
 #[derive(Clone)]
@@ -93,6 +103,37 @@ impl Store {
         postgres::schema::script(role)
     }
 
+    pub(crate) fn records(&self) -> Result<&dyn Records, StoreError> {
+        let message = "this store keeps only leases; SQLite and PostgreSQL also have the records \
+            that nodes need";
+        self.basis.records().ok_or_else(|| StoreError::new(StoreErrorKind::Unsupported, message))
+    }
+
+    /// One attempt, on the calling runtime.
+    pub(crate) async fn request(
+        &self,
+        cluster: &Name,
+        request: Request,
+    ) -> Result<Answer, StoreError> {
+        request.check()?;
+        self.records()?.request(cluster, request).await
+    }
+
+    pub(crate) async fn request_in_background(
+        &self,
+        cluster: &Name,
+        request: Request,
+    ) -> Result<Answer, StoreError> {
+        let (store, cluster) = (self.clone(), cluster.clone());
+        // A commit is repeated only by its caller, who knows whether that is safe.
+        let limits =
+            if matches!(request, Request::Scan(_)) { &ATTEMPTS[..] } else { &ATTEMPTS[2..] };
+        finish(&self.runtime, async move {
+            persist(limits, || store.request(&cluster, request.clone())).await
+        })
+        .await
+    }
+
     pub(crate) async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
         let basis = self.basis.clone();
         finish(&self.runtime, async move { within(CONNECT_TIME, basis.diagnose()).await }).await
@@ -102,14 +143,7 @@ impl Store {
     pub(crate) async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
         let (basis, cluster) = (self.basis.clone(), cluster.clone());
         finish(&self.runtime, async move {
-            let mut result = Err(StoreError::timed_out());
-            for limit in ATTEMPTS {
-                result = within(limit, basis.call(&cluster, call.clone())).await;
-                if !matches!(&result, Err(error) if error.kind() == StoreErrorKind::Unknown) {
-                    break;
-                }
-            }
-            result
+            persist(&ATTEMPTS, || basis.call(&cluster, call.clone())).await
         })
         .await
     }
@@ -119,6 +153,21 @@ impl fmt::Debug for Store {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         to.debug_struct("Store").finish_non_exhaustive()
     }
+}
+
+/// Tries once for each of `limits`, while the outcome is unknown.
+async fn persist<T, F: Future<Output = Result<T, StoreError>>>(
+    limits: &[Duration],
+    attempt: impl Fn() -> F,
+) -> Result<T, StoreError> {
+    let mut result = Err(StoreError::timed_out());
+    for &limit in limits {
+        result = within(limit, attempt()).await;
+        if !matches!(&result, Err(error) if error.kind() == StoreErrorKind::Unknown) {
+            break;
+        }
+    }
+    result
 }
 
 async fn within<T>(

@@ -13,11 +13,14 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use postgres_protocol::escape::escape_literal;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tenure_libpq::Target;
 
 use self::pool::{CHANNEL_PREFIX, Link, Pool};
 use super::hints::Subscribers;
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
+use crate::records::{Answer, Records, Request};
 use crate::{MemberId, Name, StoreError, StoreErrorKind};
 
 pub struct Postgres {
@@ -49,20 +52,34 @@ impl Postgres {
         link.listening = members;
     }
 
+    async fn exchange<T: DeserializeOwned>(
+        &self,
+        cluster: &Name,
+        request: &(impl Serialize + Sync),
+        is_heartbeat: bool,
+    ) -> Result<T, StoreError> {
+        let request = serde_json::to_string(request).expect("a call is plain data");
+        let (cluster, request) = (escape_literal(cluster.as_str()), escape_literal(&request));
+        let select = format!("SELECT tenure.call({}, {cluster}, {request})", schema::FORMAT);
+        let pool = if is_heartbeat { &self.heartbeats } else { &self.work };
+        let answer = pool.with(async |link| self.send(link, &select, is_heartbeat).await).await;
+        // Reads would go on succeeding on a server that is no longer the writer.
+        let answer = answer.inspect_err(|_| self.work.close_idle())?;
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&answer))
+            .map_err(|error| errors::of_answer(&answer, &error))
+    }
+
     async fn send(
         &self,
         link: &mut Link,
-        cluster: &Name,
-        call: &Call,
+        select: &str,
+        is_heartbeat: bool,
     ) -> Result<String, StoreError> {
         let mut sql = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;".to_owned();
-        if call.is_heartbeat() {
+        if is_heartbeat {
             self.update_channels(link, &mut sql);
         }
-        let request = serde_json::to_string(call).expect("a call is plain data");
-        let (cluster, request) = (escape_literal(cluster.as_str()), escape_literal(&request));
-        _ = write!(sql, "SELECT tenure.call({}, {cluster}, {request})", schema::FORMAT);
-        let answer = link.value(&sql).await.map_err(|error| errors::of_query(&error))?;
+        let answer = link.value(&(sql + select)).await.map_err(|error| errors::of_query(&error))?;
         if link.has_unreplicated_commit() {
             let message = "PostgreSQL committed without its synchronous standby";
             return Err(StoreError::new(StoreErrorKind::Unknown, message));
@@ -72,14 +89,20 @@ impl Postgres {
 }
 
 #[async_trait]
+impl Records for Postgres {
+    async fn request(&self, cluster: &Name, request: Request) -> Result<Answer, StoreError> {
+        self.exchange(cluster, &request, false).await
+    }
+}
+
+#[async_trait]
 impl Basis for Postgres {
     async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
-        let pool = if call.is_heartbeat() { &self.heartbeats } else { &self.work };
-        let answer = pool.with(async |link| self.send(link, cluster, &call).await).await;
-        // Reads would go on succeeding on a server that is no longer the writer.
-        let answer = answer.inspect_err(|_| self.work.close_idle())?;
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&answer))
-            .map_err(|error| errors::of_answer(&answer, &error))
+        self.exchange(cluster, &call, call.is_heartbeat()).await
+    }
+
+    fn records(&self) -> Option<&dyn Records> {
+        Some(self)
     }
 
     fn hints(&self, member: MemberId) -> BoxStream<'static, Hint> {

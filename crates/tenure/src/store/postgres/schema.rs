@@ -19,6 +19,8 @@ const OBJECTS: &str = concat!(
     "\n",
     include_str!("sql/members.sql"),
     "\n",
+    include_str!("sql/records.sql"),
+    "\n",
     include_str!("sql/entry.sql"),
 );
 

@@ -11,6 +11,7 @@ use tenure_core::rules::{self, Applied, WallTime};
 
 use super::tables::SqliteTables;
 use crate::basis::Call;
+use crate::store::Rule;
 use crate::{Name, StoreError, StoreErrorKind, os};
 
 const FORMAT: i64 = 1;
@@ -44,15 +45,20 @@ impl File {
         inode(path) == Some(self.inode)
     }
 
-    pub fn apply(&mut self, cluster: &Name, call: &Call) -> Result<Applied, StoreError> {
-        let behavior = match call.is_read() {
+    pub fn apply<T>(
+        &mut self,
+        cluster: &Name,
+        is_read: bool,
+        rule: impl Rule<T>,
+    ) -> Result<Applied<T>, StoreError> {
+        let behavior = match is_read {
             true => TransactionBehavior::Deferred,
             false => TransactionBehavior::Immediate,
         };
         let transaction = self.connection.transaction_with_behavior(behavior).map_err(failure)?;
         // A newer version may have upgraded the file since it was opened.
         check_format(&transaction)?;
-        let applied = rules::apply(&mut SqliteTables::new(&transaction, cluster), now(), call)?;
+        let applied = rule(&mut SqliteTables::new(&transaction, cluster), now())?;
         transaction.commit().map_err(failure)?;
         Ok(applied)
     }

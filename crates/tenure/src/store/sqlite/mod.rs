@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
+use tenure_core::rules;
 use tokio::sync::Mutex;
 
 use self::file::File;
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
+use crate::records::{Answer, Records, Request};
+use crate::store::Rule;
 use crate::{MemberId, Name, StoreError, StoreErrorKind, os};
 
 /// A connection, opened when it is needed.
@@ -33,6 +36,23 @@ impl Sqlite {
             Self { path: path(location)?.into(), writer: Slot::default(), reader: Slot::default() };
         sqlite.with_file(&sqlite.writer, |_| Ok(())).await?;
         Ok(sqlite)
+    }
+
+    async fn apply<T: Send + 'static>(
+        &self,
+        cluster: &Name,
+        is_read: bool,
+        rule: impl Rule<T>,
+    ) -> Result<T, StoreError> {
+        let (slot, cluster) = (if is_read { &self.reader } else { &self.writer }, cluster.clone());
+        self.with_file(slot, move |file| {
+            let applied = file.apply(&cluster, is_read, rule)?;
+            if !applied.hints.is_empty() {
+                _ = send_hints(&applied.hints);
+            }
+            Ok(applied.reply)
+        })
+        .await
     }
 
     async fn with_file<T: Send + 'static>(
@@ -90,18 +110,23 @@ fn listen(member: MemberId) -> std::io::Result<tokio::net::UnixDatagram> {
 }
 
 #[async_trait]
+impl Records for Sqlite {
+    async fn request(&self, cluster: &Name, request: Request) -> Result<Answer, StoreError> {
+        let is_read = matches!(request, Request::Scan(_));
+        self.apply(cluster, is_read, move |tables, now| rules::apply_records(tables, now, &request))
+            .await
+    }
+}
+
+#[async_trait]
 impl Basis for Sqlite {
     async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
-        let slot = if call.is_read() { &self.reader } else { &self.writer };
-        let cluster = cluster.clone();
-        self.with_file(slot, move |file| {
-            let applied = file.apply(&cluster, &call)?;
-            if !applied.hints.is_empty() {
-                _ = send_hints(&applied.hints);
-            }
-            Ok(applied.reply)
-        })
-        .await
+        self.apply(cluster, call.is_read(), move |tables, now| rules::apply(tables, now, &call))
+            .await
+    }
+
+    fn records(&self) -> Option<&dyn Records> {
+        Some(self)
     }
 
     fn hints(&self, member: MemberId) -> BoxStream<'static, Hint> {

@@ -66,6 +66,14 @@ CREATE TABLE tenure_turns (
 ) WITHOUT ROWID;
 CREATE INDEX tenure_turns_by_expiry ON tenure_turns (cluster, expires_at);
 
+CREATE TABLE tenure_records (
+    cluster TEXT NOT NULL,
+    key TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    value BLOB NOT NULL,
+    PRIMARY KEY (cluster, key)
+);
+
 -- The fence. An INSERT takes the file's one write lock, which holds off every takeover.
 CREATE VIEW tenure_fence (name, token, cluster) AS SELECT NULL, NULL, NULL WHERE 0;
 CREATE TRIGGER tenure_fence_check INSTEAD OF INSERT ON tenure_fence

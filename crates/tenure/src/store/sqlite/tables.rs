@@ -1,5 +1,6 @@
 //! The rules' tables, as SQL.
 
+use std::cell::Cell;
 use std::error::Error;
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use tenure_core::rules::{
 
 use super::file::{damaged, failure};
 use crate::basis::{Epoch, Profile};
+use crate::records::{PAGE_BYTES, Record, Scan, Version};
 use crate::{LeaseConfig, MemberId, Name, Token};
 
 type Decoded<T> = Result<T, Box<dyn Error>>;
@@ -40,11 +42,24 @@ impl<'a> SqliteTables<'a> {
         rest: &[&dyn ToSql],
         decode: impl Fn(&Row<'_>) -> Decoded<T>,
     ) -> Stored<Vec<T>> {
+        self.query_while(table, sql, rest, decode, || true)
+    }
+
+    fn query_while<T>(
+        &self,
+        table: &str,
+        sql: &str,
+        rest: &[&dyn ToSql],
+        decode: impl Fn(&Row<'_>) -> Decoded<T>,
+        has_room: impl Fn() -> bool,
+    ) -> Stored<Vec<T>> {
         let mut statement = self.connection.prepare_cached(sql).map_err(failure)?;
         let parameters = [&self.cluster as &dyn ToSql].into_iter().chain(rest.iter().copied());
         let mut rows = statement.query(rusqlite::params_from_iter(parameters)).map_err(failure)?;
         let mut decoded = Vec::new();
-        while let Some(row) = rows.next().map_err(failure)? {
+        while has_room()
+            && let Some(row) = rows.next().map_err(failure)?
+        {
             decoded.push(decode(row).map_err(|cause| {
                 let key =
                     row.get_ref(0).ok().and_then(|key| key.as_bytes().ok()).unwrap_or_default();
@@ -261,5 +276,31 @@ impl Tables for SqliteTables<'_> {
 
     fn delete_turns_expired_by(&mut self, now: WallTime) -> Stored<()> {
         self.execute("DELETE FROM tenure_turns WHERE cluster = ? AND expires_at <= ?", &[&now])
+    }
+
+    fn records(&mut self, scan: &Scan) -> Stored<Vec<Record>> {
+        let order = if scan.reverse { "DESC" } else { "ASC" };
+        let sql = format!(
+            "SELECT key, version, value FROM tenure_records \
+             WHERE cluster = ? AND key >= ? AND key < ? AND version > ? ORDER BY key {order} LIMIT ?"
+        );
+        let bytes = Cell::new(0);
+        let decode = |row: &Row<'_>| {
+            let value: Vec<u8> = row.get(2)?;
+            bytes.set(bytes.get() + value.len());
+            Ok(Record { key: row.get(0)?, version: Version(row.get(1)?), value })
+        };
+        let range: [&dyn ToSql; 4] = [&scan.from, &scan.until, &scan.newer_than.0, &scan.limit];
+        self.query_while("tenure_records", &sql, &range, decode, || bytes.get() < PAGE_BYTES)
+    }
+
+    fn put_record(&mut self, record: Record) -> Stored<()> {
+        let sql = "REPLACE INTO tenure_records VALUES (?, ?, ?, ?)";
+        self.execute(sql, &[&record.key, &record.version.0, &record.value])
+    }
+
+    fn delete_records(&mut self, from: &str, until: &str) -> Stored<()> {
+        let sql = "DELETE FROM tenure_records WHERE cluster = ? AND key >= ? AND key < ?";
+        self.execute(sql, &[&from, &until])
     }
 }

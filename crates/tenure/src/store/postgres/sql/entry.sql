@@ -26,6 +26,10 @@ BEGIN
         RETURN tenure.renew(c, who, (request->'beat')::bigint);
     WHEN 'survey' THEN
         RETURN tenure.survey(c, who);
+    WHEN 'scan' THEN
+        RETURN tenure.scan(c, request);
+    WHEN 'commit' THEN
+        RETURN tenure.commit(c, request);
     WHEN 'end' THEN
         RETURN jsonb_build_object('done', tenure.end_member(c, who, (request->>'beat')::bigint));
     WHEN 'join' THEN
@@ -33,7 +37,7 @@ BEGIN
     WHEN 'read' THEN
         RETURN jsonb_build_object('leases', tenure.read(c, ARRAY[request->>'name']));
     WHEN 'list' THEN
-        RETURN jsonb_build_object('leases', tenure.list(c, coalesce(request->>'after', '')));
+        RETURN jsonb_build_object('leases', tenure.list(c, coalesce(request->>'after', ''), request->>'until'));
     WHEN 'sweep' THEN
         RETURN jsonb_build_object('overdue', tenure.sweep(c));
     WHEN 'forget' THEN
@@ -49,8 +53,7 @@ BEGIN
 END $$;
 
 -- Fails unless "token" is the standing grant of "name", and then holds off the next grant until the
--- transaction ends. Every new grant deletes the row that is locked here, so an old snapshot cannot
--- pass either: locking a deleted row is a serialization failure.
+-- transaction ends.
 CREATE FUNCTION tenure.fence(name text, token bigint, cluster text DEFAULT 'default') RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
@@ -59,12 +62,8 @@ DECLARE
     lease_time interval;
     idle_limit interval := current_setting('idle_in_transaction_session_timeout');
 BEGIN
-    SELECT m.duration / 1000 * interval '1 ms' INTO lease_time
-    FROM tenure.leases l JOIN tenure.members m ON m.cluster = l.cluster AND m.id = l.member
-    WHERE l.name = fence.name AND l.cluster = fence.cluster AND l.token = fence.token
-        AND m.epoch = (SELECT epoch FROM tenure.store) AND EXISTS (SELECT FROM tenure.unbroken)
-    FOR KEY SHARE OF l;
-    IF NOT FOUND THEN
+    lease_time := tenure.hold_grant(cluster, name, token) / 1000 * interval '1 ms';
+    IF lease_time IS NULL THEN
         RAISE 'tenure: token % of lease % is stale', token, to_json(name) USING ERRCODE = 'TN001';
     END IF;
     -- A frozen client must not hold off the takeover for ever.

@@ -20,6 +20,18 @@ BEGIN
     FROM (SELECT DISTINCT hashtext(c || n) & 255 AS stripe FROM unnest(names) n ORDER BY 1) stripes;
 END $$;
 
+-- Locks the row of a standing grant and returns its holder's duration, or else returns NULL. Every
+-- new grant deletes that row, so an old snapshot cannot pass either: locking a deleted row is a
+-- serialization failure.
+CREATE FUNCTION tenure.hold_grant(c text, n text, wanted bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (
+        SELECT m.duration FROM tenure.leases l JOIN tenure.members m ON m.cluster = l.cluster AND m.id = l.member
+        WHERE l.name = n AND l.cluster = c AND l.token = wanted
+            AND m.epoch = (SELECT epoch FROM tenure.store) AND EXISTS (SELECT FROM tenure.unbroken)
+        FOR KEY SHARE OF l);
+END $$;
+
 -- Deletes the row of the grant "ended", unless a fenced transaction has it locked.
 CREATE FUNCTION tenure.discard(c text, n text, ended bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -200,13 +212,14 @@ BEGIN
         WHERE h.id IS NOT NULL OR line.standbys IS NOT NULL);
 END $$;
 
-CREATE FUNCTION tenure.list(c text, past text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.list(c text, past text, until text) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     RETURN tenure.read(c, ARRAY(
-        (SELECT name FROM tenure.leases WHERE name > past AND cluster = c AND member IS DISTINCT FROM NULL
-            ORDER BY name LIMIT 512)
-        UNION (SELECT DISTINCT name FROM tenure.standbys WHERE name > past AND cluster = c ORDER BY name LIMIT 512)
-        ORDER BY 1 LIMIT 512));
+        SELECT name FROM (
+            (SELECT name FROM tenure.leases WHERE name > past AND cluster = c AND member IS DISTINCT FROM NULL
+                ORDER BY name LIMIT 512)
+            UNION (SELECT DISTINCT name FROM tenure.standbys WHERE name > past AND cluster = c ORDER BY name LIMIT 512)
+        ) names WHERE until IS NULL OR name < until ORDER BY 1 LIMIT 512));
 END $$;
 
 CREATE FUNCTION tenure.ask(c text, n text, wanted bigint, successor text) RETURNS boolean LANGUAGE plpgsql AS $$
