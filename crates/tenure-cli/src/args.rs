@@ -90,6 +90,25 @@ pub enum Command {
         /// The lease
         name: Name,
     },
+    /// Be a node: run the config file's services together with the cluster's other nodes
+    Serve(Serve),
+    /// Show the cluster at a glance
+    Status,
+    /// Drain, resume or stop a node
+    #[command(subcommand)]
+    Node(NodeCommand),
+    /// List, start, stop, restart or move services
+    #[command(subcommand)]
+    Service(ServiceCommand),
+    /// Show who led, what moved, why, and who asked
+    Events {
+        /// How many past events to show
+        #[arg(long, short = 'n', value_name = "N", default_value = "100")]
+        count: u32,
+        /// Go on with each new event
+        #[arg(long, short)]
+        follow: bool,
+    },
     /// Check the store, and say what to change; exit 1 if something must be
     Doctor(Ttl),
     /// Look after the store itself
@@ -98,6 +117,79 @@ pub enum Command {
     /// The process that owns a command's tree; `lock` and `run` start it
     #[command(hide = true)]
     Guard { socket: i32 },
+}
+
+#[derive(Debug, Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub ttl: Ttl,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum NodeCommand {
+    /// Move all work off a node, and give it none until it is resumed, even after a restart
+    Drain {
+        /// The node's label or id
+        #[arg(value_name = "LABEL")]
+        node: Name,
+        #[command(flatten)]
+        patience: Patience,
+    },
+    /// Let a drained node take work again
+    Resume {
+        /// The node's label or id
+        #[arg(value_name = "LABEL")]
+        node: Name,
+    },
+    /// Have a node hand over its work and exit
+    Stop {
+        /// The node's label or id
+        #[arg(value_name = "LABEL")]
+        node: Name,
+        #[command(flatten)]
+        patience: Patience,
+    },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ServiceCommand {
+    /// List the services, with where they run and why
+    List,
+    /// Let a stopped service run
+    Start(ServiceOrder),
+    /// Stop a service until it is started again, whatever becomes of the nodes
+    Stop(ServiceOrder),
+    /// Stop a service and start it again
+    Restart(ServiceOrder),
+    /// Move a service to another node
+    Move {
+        #[command(flatten)]
+        order: ServiceOrder,
+        /// The same as --to
+        #[arg(value_name = "LABEL", conflicts_with = "to")]
+        node: Option<Name>,
+        /// The node's label or id [default: the least loaded other candidate]
+        #[arg(long, value_name = "LABEL")]
+        to: Option<Name>,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct ServiceOrder {
+    /// The service
+    pub name: Name,
+    #[command(flatten)]
+    pub patience: Patience,
+}
+
+#[derive(Debug, Default, Args)]
+pub struct Patience {
+    /// Return once the order is stored
+    #[arg(long, conflicts_with = "wait")]
+    pub no_wait: bool,
+    /// Exit 1 if the order is not carried out after this long; it stays in force
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_duration)]
+    pub wait: Duration,
 }
 
 #[derive(Debug, Subcommand)]
@@ -176,9 +268,9 @@ pub struct Run {
     /// A check that takes longer has failed [default: half of --ttl]
     #[arg(long, value_name = "DURATION", value_parser = positive, requires = "health")]
     pub health_timeout: Option<Duration>,
-    /// How many failed checks in a row stop CMD
-    #[arg(long, value_name = "COUNT", default_value = "3", requires = "health")]
-    pub health_failures: NonZeroU32,
+    /// How many failed checks in a row stop CMD [default: 3]
+    #[arg(long, value_name = "COUNT", requires = "health")]
+    pub health_failures: Option<NonZeroU32>,
 }
 
 #[derive(Debug, Args)]
@@ -202,7 +294,10 @@ fn timings(text: &str) -> Result<LeaseConfig, Refusal> {
 }
 
 fn positive(text: &str) -> Result<Duration, Refusal> {
-    let duration = parse_duration(text)?;
+    at_least_a_millisecond(parse_duration(text)?)
+}
+
+pub fn at_least_a_millisecond(duration: Duration) -> Result<Duration, Refusal> {
     if duration < Duration::from_millis(1) {
         Err("it must be 1ms or more".into())
     } else {

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
+use tenure::node::OrderError;
 use tenure::{Error, StoreErrorKind};
 
 use crate::log;
@@ -49,13 +50,27 @@ impl Failure {
     }
 }
 
+impl Display for Failure {
+    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        to.write_str(self.message.as_deref().unwrap_or_default())
+    }
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match &error {
             Error::Store(store) if store.is_transient() => UNREACHABLE,
-            Error::Store(store) if store.kind() == StoreErrorKind::Config => USAGE,
+            Error::Store(store)
+                if matches!(store.kind(), StoreErrorKind::Config | StoreErrorKind::Unsupported) =>
+            {
+                USAGE
+            }
             Error::Name(_) | Error::Config(_) | Error::Group | Error::Path | Error::Value => USAGE,
-            Error::AmbiguousLabel(..) => USAGE,
+            Error::AmbiguousLabel(..) | Error::Service(..) | Error::TooManyServices => USAGE,
+            Error::Order(
+                OrderError::Stopped(_) | OrderError::CannotTake(..) | OrderError::NowhereElse(_),
+            ) => NO,
+            Error::Order(_) => USAGE,
             Error::NotHeld(_) | Error::NoStandby(_) | Error::NoSuchStandby(..) => NO,
             Error::Lost(..) => LOST,
             _ => OTHER,

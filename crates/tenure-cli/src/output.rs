@@ -20,11 +20,18 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     line(serde_json::to_string(value).map_err(io::Error::from)?)
 }
 
+/// A state or a policy, as JSON spells it.
+pub fn word(value: &impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
+}
+
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> Result<()> {
     let mut table = Table::new();
+    let dash = |cell: String| if cell.is_empty() { "-".to_owned() } else { cell };
+    let rows = rows.into_iter().map(|row| row.map(dash));
     table.load_preset(presets::NOTHING).set_header(header).add_rows(rows);
     table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
     line(table.trim_fmt())

@@ -1,21 +1,15 @@
 //! Which store, cluster and label: from options, variables, the config file and defaults.
 
-use std::io::ErrorKind;
+use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
-use serde::Deserialize;
 use tenure::{Cluster, Name, Store};
 
 use crate::args::Global;
+use crate::config::{ConfigFile, read, user_folder};
 use crate::failure::{Failure, Result};
 use crate::log;
-
-const SYSTEM_CONFIG: &str = "/etc/tenure/config.toml";
-
-/// The most that is read of a config file, or of a file with a URL.
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Not `Debug`: the URL may hold a password.
 pub struct Settings {
@@ -25,35 +19,36 @@ pub struct Settings {
     pub json: bool,
     /// The config file that the user named, as a command can read it again from any folder.
     pub named_config: Option<PathBuf>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct ConfigFile {
-    store: Option<String>,
-    cluster: Option<Name>,
-    id: Option<Name>,
+    pub file: ConfigFile,
 }
 
 impl Settings {
     pub fn resolve(global: Global) -> Result<Self> {
         let named_config = global.config.as_deref().map(rereadable);
-        let (folder, file) = load_config(global.config)?;
-        let store = match (global.store, file.store) {
+        let file = ConfigFile::load(global.config.as_deref())?;
+        let store = match (global.store, &file.store) {
             (Some(store), _) => locate(&store, Path::new("."))?,
-            (None, Some(store)) => locate(&store, &folder)?,
+            (None, Some(store)) => locate(store, file.folder())?,
             (None, None) => default_store()?,
         };
         let host = || Name::new(rustix::system::uname().nodename().to_string_lossy());
-        let label = global.id.or(file.id).map_or_else(host, Ok);
-        let cluster = global.cluster.or(file.cluster).map_or_else(|| Name::new("default"), Ok);
+        let label = global.id.or(file.id.clone()).map_or_else(host, Ok);
+        let cluster =
+            global.cluster.or(file.cluster.clone()).map_or_else(|| Name::new("default"), Ok);
         Ok(Self {
             store,
             cluster: cluster.map_err(Failure::usage)?,
             label: label.map_err(|_| Failure::usage("this host has no name; give --id"))?,
             json: global.json,
             named_config,
+            file,
         })
+    }
+
+    /// Who the cluster's history says asked: `user@label`.
+    pub fn operator(&self) -> Name {
+        let user = std::env::var("SUDO_USER").or_else(|_| whoami::username()).unwrap_or_default();
+        Name::new(format!("{user}@{}", self.label.as_str())).unwrap_or_else(|_| self.label.clone())
     }
 
     pub async fn open(&self) -> Result<Cluster> {
@@ -61,41 +56,9 @@ impl Settings {
     }
 }
 
-/// The config file in force, and its folder.
-fn load_config(named: Option<PathBuf>) -> Result<(PathBuf, ConfigFile)> {
-    let own = user_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("config.toml"));
-    // A file that cannot be examined counts as present: passing it over could change the store.
-    let absent = [ErrorKind::NotFound, ErrorKind::NotADirectory];
-    let present =
-        |path: &PathBuf| !path.symlink_metadata().is_err_and(|it| absent.contains(&it.kind()));
-    let usual = || own.into_iter().chain([PathBuf::from(SYSTEM_CONFIG)]).find(present);
-    let Some(path) = named.or_else(usual) else { return Ok(Default::default()) };
-    let text = read(&path)?;
-    // Only the message is shown, since the line may hold a password.
-    let file = toml::from_str(&text).map_err(|error| {
-        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-        let line = before.filter(|&byte| byte == b'\n').count() + 1;
-        Failure::usage(format!("{}:{line}: {}", path.display(), error.message()))
-    })?;
-    Ok((path.parent().unwrap_or(&path).to_owned(), file))
-}
-
 /// A pipe can be read only once, so an empty file stands in for it.
 fn rereadable(path: &Path) -> PathBuf {
     path.canonicalize().ok().filter(|path| path.is_file()).unwrap_or_else(|| "/dev/null".into())
-}
-
-fn read(path: &Path) -> Result<String> {
-    let name = path.to_string_lossy();
-    let is_misplaced_url = name.contains(['@', '=']) && Store::url_may_hold_secret(&name);
-    let name = if is_misplaced_url { "a file name that looks like a URL" } else { &name };
-    let refuse = |cause: &dyn std::fmt::Display| Failure::usage(format!("{name}: {cause}"));
-    let file = fs::File::open(path).map(|file| std::io::Read::take(file, MAX_FILE_BYTES + 1));
-    match file.and_then(std::io::read_to_string) {
-        Ok(text) if text.len() as u64 > MAX_FILE_BYTES => Err(refuse(&"it is larger than 1 MiB")),
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        Err(error) => Err(refuse(&error)),
-    }
 }
 
 /// Follows `@FILE`, and anchors a relative path at `base`, so that the URL means the same in a
@@ -129,9 +92,4 @@ fn default_store() -> Result<String> {
     let url = sqlite_url(&folder.join("store.db"))?;
     log::info(format!("using {url}, which covers this host only"));
     Ok(url)
-}
-
-fn user_folder(variable: &str, in_home: &str) -> Option<PathBuf> {
-    let chosen = env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
-    Some(chosen.or_else(|| Some(env::home_dir()?.join(in_home)))?.join("tenure"))
 }

@@ -95,12 +95,11 @@ pub async fn leases(settings: &Settings) -> Result<u8> {
 fn row(lease: &Lease) -> [String; 5] {
     let grant = lease.grant.as_ref();
     let standbys: Vec<_> = lease.roster().map(|standby| standby.label().to_string()).collect();
-    let cells = [
+    [
         lease.name.to_string(),
         state(lease).to_owned(),
         grant.map(|grant| grant.holder.label().to_string()).unwrap_or_default(),
         grant.map(|grant| grant.token.to_string()).unwrap_or_default(),
         standbys.join(", "),
-    ];
-    cells.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell })
+    ]
 }

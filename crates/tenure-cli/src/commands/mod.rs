@@ -1,9 +1,12 @@
 //! The subcommands. Each returns its exit status.
 
+mod cluster;
 mod doctor;
 mod elect;
+mod events;
 mod inspect;
 mod operate;
+mod serve;
 mod store;
 mod supervised;
 
@@ -24,6 +27,11 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Leases => inspect::leases(&settings()?).await,
         Command::Handover { name, to } => operate::handover(&settings()?, &name, to).await,
         Command::Release { name } => operate::release(&settings()?, &name).await,
+        Command::Serve(serve) => serve::serve(&settings()?, serve).await,
+        Command::Status => cluster::status(&settings()?).await,
+        Command::Node(command) => cluster::node(&settings()?, command).await,
+        Command::Service(command) => cluster::service(&settings()?, command).await,
+        Command::Events { count, follow } => events::events(&settings()?, count, follow).await,
         Command::Doctor(ttl) => doctor::doctor(&settings()?, ttl.config).await,
         Command::Store(StoreCommand::Restored) => store::restored(&settings()?).await,
         Command::Store(StoreCommand::Schema { role }) => store::schema(role.as_ref()),

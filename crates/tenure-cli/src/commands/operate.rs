@@ -1,15 +1,18 @@
 //! `handover` and `release`.
 
 use serde_json::json;
-use tenure::{Grant, Name, Successor};
+use tenure::{Cluster, Grant, Name, Successor};
 
 use crate::failure::{self, Failure, Result};
-use crate::output;
 use crate::settings::Settings;
+use crate::{log, output};
 
 pub async fn handover(settings: &Settings, name: &Name, to: Option<Name>) -> Result<u8> {
     let successor = to.clone().map_or(Successor::Next, Successor::Named);
-    let Some(grant) = settings.open().await?.hand_over(name, &successor).await? else {
+    let cluster = settings.open().await?;
+    let moved = cluster.hand_over(name, &successor).await?;
+    record(settings, &cluster, name, "hand over").await;
+    let Some(grant) = moved else {
         return Err(Failure::new(
             failure::NO,
             format!("'{name}' was let go, and nobody holds it now"),
@@ -26,8 +29,20 @@ pub async fn handover(settings: &Settings, name: &Name, to: Option<Name>) -> Res
 }
 
 pub async fn release(settings: &Settings, name: &Name) -> Result<u8> {
-    let grant = settings.open().await?.revoke(name).await?;
+    let cluster = settings.open().await?;
+    let grant = cluster.revoke(name).await?;
+    record(settings, &cluster, name, "release").await;
     report(settings, name, &grant, "was released by")
+}
+
+/// The lease has moved, so a history that cannot be written changes no result.
+async fn record(settings: &Settings, cluster: &Cluster, name: &Name, verb: &str) {
+    let what = format!("{verb} '{}'", name.as_str());
+    if let Ok(controller) = cluster.controller()
+        && let Err(error) = controller.record_request(name, &what, &settings.operator()).await
+    {
+        log::warn(format!("could not add this to the cluster's history: {error}"));
+    }
 }
 
 fn report(settings: &Settings, name: &Name, grant: &Grant, verb: &str) -> Result<u8> {

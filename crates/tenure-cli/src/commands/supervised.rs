@@ -1,10 +1,9 @@
 //! `lock` and `run`.
 
-use std::ffi::OsString;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use tenure::supervise::{Health, Policy, StopReason};
+use tenure::supervise::StopReason;
 use tenure::{Attempt, Guard, Member, Name, StoreError, format_duration};
 use tokio::time::{Instant, timeout};
 
@@ -12,7 +11,7 @@ use crate::args::{Lock, OnLoss, Run, Supervised};
 use crate::failure::{self, Failure, Result};
 use crate::log;
 use crate::settings::Settings;
-use crate::supervise::{Plan, Wrapper};
+use crate::supervise::{HealthCheck, Plan, Wrapper, shell};
 
 /// However short `--wait` is, the store has this long to say whether the lease is free.
 const FIRST_ANSWER: Duration = Duration::from_secs(10);
@@ -27,28 +26,21 @@ pub async fn lock(settings: &Settings, lock: Lock) -> Result<u8> {
 }
 
 pub async fn run(settings: &Settings, run: Run) -> Result<u8> {
-    let half = run.supervised.ttl.config.duration() / 2;
-    let health = Health {
-        interval: run.health_interval.unwrap_or(half),
-        timeout: run.health_timeout.unwrap_or(half),
-        failures: run.health_failures.get(),
-    };
-    let plan = plan(&run.supervised, run.health.map(|check| (check, health)));
+    let (interval, timeout, failures) =
+        (run.health_interval, run.health_timeout, run.health_failures);
+    let check = |line| HealthCheck { command: shell(line), interval, timeout, failures };
+    let plan = plan(&run.supervised, run.health.map(check));
     let mut wrapper = Wrapper::start(settings, plan)?;
     let status = run_with(&mut wrapper, settings, &run.supervised).await;
     wrapper.finish().await;
     status
 }
 
-fn plan(supervised: &Supervised, health: Option<(OsString, Health)>) -> Plan {
-    let (check, health) = health.unzip();
-    let (duration, stop_timeout) = (supervised.ttl.config.duration(), supervised.stop_timeout);
-    Plan {
-        lease: supervised.name.clone(),
-        command: supervised.command.clone(),
-        health: check,
-        policy: Policy { duration, finish_on_loss: false, stop_timeout, health },
-    }
+fn plan(supervised: &Supervised, check: Option<HealthCheck>) -> Plan {
+    let Supervised { name, ttl, stop_timeout, command } = supervised;
+    let mut plan = Plan::new(name.clone(), command.clone(), ttl.config.duration(), check);
+    plan.policy.stop_timeout = *stop_timeout;
+    plan
 }
 
 async fn lock_with(wrapper: &mut Wrapper, settings: &Settings, lock: &Lock) -> Result<u8> {

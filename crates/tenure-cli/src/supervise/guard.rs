@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use tenure::supervise::StopReason;
-use tenure::{Clock, Cluster, MemberId, Store};
+use tenure::{Clock, Cluster, MemberId, Moment, Store, Token};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
 
 use super::job::Job;
 use super::linux;
-use super::protocol::{Brief, Channel, Ending, Order, Report};
+use super::protocol::{Brief, Channel, Ending, Order, Place, Report};
+use super::roll::{Mark, Roll};
 use crate::failure::{self, Failure, Result};
 
 /// A command that ends sooner never needs the guard's connection.
@@ -24,37 +25,64 @@ struct Guard {
 
 pub async fn main(socket: i32) -> Result<u8> {
     let socket = linux::become_guard(socket)
-        .map_err(|_| Failure::usage("the guard is started by `tenure lock` and `tenure run`"))?;
+        .map_err(|_| Failure::usage("the guard is started by `tenure lock`, `run` and `serve`"))?;
     let (channel, children) = (Channel::new(socket)?, signal(SignalKind::child())?);
     let mut guard = Guard { channel, children, member: None, orphaned: false };
-    let Some(Order::Brief(brief)) = guard.channel.receive().await else { return Ok(failure::DONE) };
-    let mut connection = None;
-    while !guard.orphaned {
-        match guard.channel.receive().await {
-            Some(Order::Member(member)) => guard.member = Some(member),
-            Some(Order::Start { token, valid_until }) => {
-                let job = Job::start(&brief, token, valid_until);
-                connection.get_or_insert_with(|| connect_ahead(&brief));
-                let ending = match job {
-                    Ok(job) => guard.supervise(job).await,
-                    Err(ending) => ending,
-                };
-                guard.channel.send(&Report::Ended(ending));
-            }
-            Some(Order::Dismiss) => return Ok(failure::DONE),
-            // It was meant for a run that has just ended.
-            Some(_) => {}
-            None => guard.orphaned = true,
-        }
-    }
-    if let Some(member) = guard.member {
-        // If the store cannot be told, the lease lapses.
-        _ = declare_dead(&brief, connection, member).await;
-    }
-    Ok(failure::DONE)
+    // If the store cannot be told, the leases lapse.
+    let result = match guard.channel.receive().await {
+        Some(Order::Brief(brief)) => guard.serve(&brief).await,
+        Some(Order::Watch { place, mark, limit }) => guard.watch(&place, mark, limit).await,
+        _ => Ok(()),
+    };
+    Ok(result.map_or(failure::OTHER, |()| failure::DONE))
 }
 
 impl Guard {
+    async fn serve(&mut self, brief: &Brief) -> Result<()> {
+        let roll = brief.mark.map(|mark| Roll::inherit(mark.file).map(|roll| (roll, mark.offset)));
+        let (roll, mut connection) = (roll.transpose()?, None);
+        while let Some((token, valid_until)) = self.next_start().await {
+            let job = Job::start(brief, token, valid_until);
+            if roll.is_none() {
+                connection.get_or_insert_with(|| connect_ahead(&brief.place));
+            }
+            let ending = match job {
+                Ok(job) => self.supervise(job).await,
+                Err(ending) => ending,
+            };
+            self.channel.send(&Report::Ended(ending));
+        }
+        match (roll, self.member) {
+            _ if !self.orphaned => Ok(()),
+            (Some((roll, offset)), _) => Ok(roll.set(offset, false)?),
+            (None, member) => declare_dead(&brief.place, connection, member).await,
+        }
+    }
+
+    async fn watch(&mut self, place: &Place, mark: Mark, limit: Duration) -> Result<()> {
+        let (roll, connection) = (Roll::inherit(mark.file)?, connect_ahead(place));
+        self.next_start().await;
+        if self.orphaned && roll.cleared(limit).await {
+            declare_dead(place, Some(connection), self.member).await?;
+        }
+        Ok(())
+    }
+
+    /// `None` once the guard is dismissed or orphaned.
+    async fn next_start(&mut self) -> Option<(Token, Moment)> {
+        while !self.orphaned {
+            match self.channel.receive().await {
+                Some(Order::Member(member)) => self.member = Some(member),
+                Some(Order::Start { token, valid_until }) => return Some((token, valid_until)),
+                Some(Order::Dismiss) => break,
+                // It was meant for a run that has just ended.
+                Some(_) => {}
+                None => self.orphaned = true,
+            }
+        }
+        None
+    }
+
     async fn supervise(&mut self, mut job: Job<'_>) -> Ending {
         loop {
             if let Some(ending) = job.act() {
@@ -77,7 +105,7 @@ impl Guard {
             Some(Order::Signal(number)) => job.forward(number),
             Some(Order::Resume) => job.resume(),
             Some(Order::Member(member)) => self.member = Some(member),
-            Some(Order::Brief(_) | Order::Start { .. }) => {}
+            Some(Order::Brief(_) | Order::Watch { .. } | Order::Start { .. }) => {}
             Some(Order::Dismiss) | None => {
                 self.orphaned = true;
                 job.supervisor.handle_stop(now, StopReason::Orphaned);
@@ -87,8 +115,8 @@ impl Guard {
 }
 
 /// Connecting takes longer than all the rest of a takeover, so it is done while the wrapper is well.
-fn connect_ahead(brief: &Brief) -> JoinHandle<tenure::Result<Cluster>> {
-    let (store, cluster) = (brief.store.clone(), brief.cluster.clone());
+fn connect_ahead(place: &Place) -> JoinHandle<tenure::Result<Cluster>> {
+    let (store, cluster) = (place.store.clone(), place.cluster.clone());
     tokio::spawn(async move {
         tokio::time::sleep(CONNECT_AFTER).await;
         let cluster = Store::open(&store).await?.cluster(cluster)?;
@@ -99,14 +127,15 @@ fn connect_ahead(brief: &Brief) -> JoinHandle<tenure::Result<Cluster>> {
 }
 
 async fn declare_dead(
-    brief: &Brief,
+    place: &Place,
     connection: Option<JoinHandle<tenure::Result<Cluster>>>,
-    member: MemberId,
-) -> tenure::Result<()> {
+    member: Option<MemberId>,
+) -> Result<()> {
+    let Some(member) = member else { return Ok(()) };
     if let Some(connection) = connection.filter(JoinHandle::is_finished)
         && let Ok(Ok(cluster)) = connection.await
     {
-        return cluster.declare_dead(member).await;
+        return Ok(cluster.declare_dead(member).await?);
     }
-    Store::open(&brief.store).await?.cluster(&brief.cluster)?.declare_dead(member).await
+    Ok(Store::open(&place.store).await?.cluster(&place.cluster)?.declare_dead(member).await?)
 }

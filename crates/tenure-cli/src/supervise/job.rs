@@ -1,7 +1,9 @@
 //! One run of the command, inside the guard: carrying out what the supervisor decides.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 use rustix::io::Errno;
@@ -40,30 +42,35 @@ struct Environment<'a> {
 
 impl<'a> Environment<'a> {
     fn new(brief: &'a Brief, token: Token) -> io::Result<Self> {
-        let (_secret, store) = if Store::url_may_hold_secret(&brief.store) {
-            linux::private_file(&brief.store)
+        let (_secret, store) = if Store::url_may_hold_secret(&brief.place.store) {
+            linux::private_file(&brief.place.store)
                 .map(|(file, path)| (Some(file), format!("@{path}")))?
         } else {
-            (None, brief.store.clone())
+            (None, brief.place.store.clone())
         };
         Ok(Self { brief, token, store, _secret })
     }
 
-    fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
-        let mut command = Command::new(program);
+    fn command(&self, words: &[OsString]) -> Command {
+        let mut command = Command::new(&words[0]);
+        if let Some(directory) = &self.brief.plan.directory {
+            command.current_dir(directory);
+        }
         command
-            .env("TENURE_LEASE", self.brief.lease.as_str())
+            .args(&words[1..])
+            .envs(self.brief.plan.environment.iter().cloned())
+            .env("TENURE_LEASE", self.brief.plan.lease.as_str())
             .env("TENURE_TOKEN", self.token.to_string())
-            .env("TENURE_CLUSTER", self.brief.cluster.as_str())
+            .env("TENURE_CLUSTER", self.brief.place.cluster.as_str())
             .env("TENURE_STORE", &self.store)
-            .envs(self.brief.config.iter().map(|file| ("TENURE_CONFIG", file)));
+            .envs(self.brief.place.config.iter().map(|file| ("TENURE_CONFIG", file)));
         command
     }
 }
 
 impl<'a> Job<'a> {
     pub fn start(brief: &'a Brief, token: Token, valid_until: Moment) -> Result<Self, Ending> {
-        let supervisor = Supervisor::start(Clock::SYSTEM.now(), brief.policy, valid_until);
+        let supervisor = Supervisor::start(Clock::SYSTEM.now(), brief.plan.policy, valid_until);
         let supervisor = supervisor.ok_or(Ending::TooLate)?;
         let unsupervised = |error: io::Error| Ending::NotStarted {
             status: failure::OTHER,
@@ -76,15 +83,23 @@ impl<'a> Job<'a> {
         let terminal = Terminal::open(brief.wrapper_group);
         let lent = terminal.as_ref().filter(|_| brief.foreground).and_then(Terminal::lendable);
 
-        let mut command = environment.command(&brief.command[0]);
+        let mut command = environment.command(&brief.plan.command);
         linux::prepare(&mut command, brief.ignored_signals.clone(), _tripwire.as_ref(), lent);
-        let child = command.args(&brief.command[1..]).spawn().map_err(|error| {
+        let child = command.spawn().map_err(|error| {
             lent.and(terminal.as_ref()).map(Terminal::restore);
+            let directory = brief.plan.directory.as_deref().map(Path::new);
+            let missing = directory.filter(|directory| !directory.is_dir()).map(Path::display);
             let (status, cause) = match error.kind() {
+                _ if let Some(directory) = missing => {
+                    (126, format!("there is no folder {directory}"))
+                }
                 ErrorKind::NotFound => (127, "command not found".to_owned()),
                 _ => (126, error.to_string()),
             };
-            Ending::NotStarted { status, cause: format!("{}: {cause}", brief.command[0].display()) }
+            Ending::NotStarted {
+                status,
+                cause: format!("{}: {cause}", brief.plan.command[0].display()),
+            }
         })?;
         Ok(Self {
             supervisor,
@@ -222,8 +237,8 @@ impl<'a> Job<'a> {
     }
 
     fn start_check(&mut self) {
-        let mut command = self.environment.command("/bin/sh");
-        command.arg("-c").args(&self.environment.brief.health);
+        let Some(check) = &self.environment.brief.plan.health else { return };
+        let mut command = self.environment.command(check);
         linux::prepare(&mut command, Vec::new(), None, None);
         match command.stdin(Stdio::null()).stdout(Stdio::null()).spawn() {
             Ok(child) => self.check = Some(Pid::from_child(&child)),

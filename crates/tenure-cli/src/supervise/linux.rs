@@ -70,15 +70,21 @@ pub fn suspend(whole_group: bool) {
     }
 }
 
+/// This process's group; zero if its leader is outside this PID namespace.
+pub fn own_group() -> i32 {
+    // SAFETY: it takes nothing, and cannot fail.
+    unsafe { libc::getpgrp() }
+}
+
 /// Makes this process the parent of every descendant whose own parent dies.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
 }
 
-/// This same program as a guard, even if its file has been replaced since. It inherits `socket`,
-/// is in a process group of its own, and hears no signal but CHLD.
-pub fn guard_command(socket: &UnixStream) -> Command {
-    let socket = socket.as_raw_fd();
+/// This same program as a guard, even if its file has been replaced since. It inherits `socket`
+/// and `roll`, is in a process group of its own, and hears no signal but CHLD.
+pub fn guard_command(socket: &UnixStream, roll: Option<&File>) -> Command {
+    let (socket, roll) = (socket.as_raw_fd(), roll.map(AsRawFd::as_raw_fd));
     let mut command = Command::new("/proc/self/exe");
     command.arg0("tenure").args(["guard", &socket.to_string()]).process_group(0);
     // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
@@ -86,21 +92,29 @@ pub fn guard_command(socket: &UnixStream) -> Command {
         command.pre_exec(move || {
             mask(libc::SIG_SETMASK, None);
             mask(libc::SIG_UNBLOCK, Some(&[libc::SIGCHLD]));
-            check(libc::fcntl(socket, libc::F_SETFD, 0))
+            roll.into_iter()
+                .chain([socket])
+                .try_for_each(|it| check(libc::fcntl(it, libc::F_SETFD, 0)))
         });
     }
     command
 }
 
-/// The guard's end of [`guard_command`].
-pub fn become_guard(socket: RawFd) -> io::Result<UnixStream> {
-    let target = fs::read_link(format!("/proc/self/fd/{socket}"))?;
-    if !target.as_os_str().as_encoded_bytes().starts_with(b"socket:") {
+/// Takes a descriptor that [`guard_command`] left open, if the kernel's name for it starts with `kind`.
+pub fn inherit(descriptor: RawFd, kind: &str) -> io::Result<OwnedFd> {
+    let target = fs::read_link(format!("/proc/self/fd/{descriptor}"))?;
+    if !target.as_os_str().as_encoded_bytes().starts_with(kind.as_bytes()) {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    // SAFETY: it is open, and the wrapper left it open for this call alone to own.
-    let socket = unsafe { OwnedFd::from_raw_fd(socket) };
-    rustix::io::fcntl_setfd(&socket, FdFlags::CLOEXEC)?;
+    // SAFETY: it is open, and the parent left it open for this call alone to own.
+    let descriptor = unsafe { OwnedFd::from_raw_fd(descriptor) };
+    rustix::io::fcntl_setfd(&descriptor, FdFlags::CLOEXEC)?;
+    Ok(descriptor)
+}
+
+/// The guard's end of [`guard_command`].
+pub fn become_guard(socket: RawFd) -> io::Result<UnixStream> {
+    let socket = inherit(socket, "socket:")?;
     // SAFETY: the name is a C string shorter than the kernel's 16 bytes.
     check(unsafe { libc::prctl(libc::PR_SET_NAME, c"tenure-guard".as_ptr()) })?;
     adopt_orphans()?;

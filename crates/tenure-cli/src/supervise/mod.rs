@@ -9,13 +9,21 @@
 //! | the wrapper freezes, or loses the store | the guard, before validity ends |
 //! | the guard dies or freezes | the kernel, for the command's process group; the wrapper, for the rest |
 //! | both | the kernel, for the command's process group |
+//!
+//! A node is the wrapper of all its services, each with a guard of its own.
 
 pub mod guard;
 mod job;
+mod link;
 pub mod linux;
+mod pack;
+mod plan;
 mod protocol;
+mod roll;
 mod terminal;
 mod tree;
 mod wrapper;
 
-pub use self::wrapper::{Plan, Wrapper};
+pub use self::pack::Pack;
+pub use self::plan::{HealthCheck, Plan, shell};
+pub use self::wrapper::Wrapper;

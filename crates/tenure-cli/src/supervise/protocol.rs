@@ -3,34 +3,72 @@
 use std::ffi::OsString;
 use std::io;
 use std::marker::PhantomData;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tenure::supervise::{Outcome, Policy, StopReason};
+use tenure::supervise::{Outcome, StopReason};
 use tenure::{MemberId, Moment, Name, Token};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
-/// All that the guard needs. It travels on the socket because the URL may hold a password.
+use super::Plan;
+use super::roll::Mark;
+use crate::settings::Settings;
+
+/// Where the lease is. It travels on the socket because the URL may hold a password.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Brief {
+pub struct Place {
     pub store: String,
     pub cluster: Name,
     pub config: Option<OsString>,
-    pub lease: Name,
-    pub command: Vec<OsString>,
-    pub health: Option<OsString>,
-    pub policy: Policy,
+}
+
+/// All that a guard needs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Brief {
+    pub place: Place,
+    pub plan: Plan,
+    /// For one of a node's guards: what to clear, in place of telling the store.
+    pub mark: Option<Mark>,
     pub ignored_signals: Vec<i32>,
+    /// Zero if the command has no terminal to borrow from it.
     pub wrapper_group: i32,
     /// Whether the command gets the terminal before it asks for it.
     pub foreground: bool,
 }
 
+impl Place {
+    pub fn of(settings: &Settings) -> Self {
+        let config = settings.named_config.clone().map(OsString::from);
+        Self { store: settings.store.clone(), cluster: settings.cluster.clone(), config }
+    }
+}
+
+impl Brief {
+    pub fn new(place: Place, plan: Plan) -> Self {
+        Self {
+            place,
+            plan,
+            mark: None,
+            ignored_signals: Vec::new(),
+            wrapper_group: 0,
+            foreground: false,
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Order {
+    /// Comes first, and makes a guard.
     Brief(Box<Brief>),
+    /// Comes first, and makes a sentinel, which waits up to `limit` for the roll to clear.
+    Watch {
+        place: Place,
+        mark: Mark,
+        limit: Duration,
+    },
     /// The member to declare dead if the wrapper dies.
     Member(MemberId),
     Start {

@@ -10,7 +10,7 @@ use rustix::termios::{tcgetpgrp, tcsetpgrp};
 /// Whether this process is a whole interactive job. In a script or a pipeline, others share its
 /// group and need the terminal and its Ctrl-C too, so the command gets it only by using it.
 pub fn is_interactive_job() -> bool {
-    rustix::process::getpgrp() == rustix::process::getpid()
+    super::linux::own_group() == rustix::process::getpid().as_raw_nonzero().get()
         && io::stdin().is_terminal()
         && io::stdout().is_terminal()
 }

@@ -23,11 +23,14 @@ pub fn descendants(spared: &[Process]) -> Vec<Process> {
     found
 }
 
-/// The descendants that a shell left to this process by `exec`.
-pub fn inherited() -> Vec<Process> {
+/// Makes this process the keeper of its guards' orphans. Returns the descendants that a shell left
+/// to it by `exec`.
+pub fn take_charge() -> std::io::Result<Vec<Process>> {
+    linux::check_process_table()?;
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     let has_children = rustix::process::waitid(WaitId::All, peek).is_ok();
-    if has_children { descendants(&[]) } else { Vec::new() }
+    let inherited = if has_children { descendants(&[]) } else { Vec::new() };
+    linux::adopt_orphans().and(Ok(inherited))
 }
 
 /// Does nothing if the id has passed to another process since it was listed.
@@ -38,10 +41,10 @@ pub fn signal(process: &Process, signal: Signal) {
 }
 
 /// Kills and reaps descendants until only `spared` ones are left.
-pub async fn clear(spared: &[Process]) {
+pub async fn clear(spared: impl Fn() -> Vec<Process>) {
     let mut pause = Duration::from_millis(1);
     loop {
-        let left = descendants(spared);
+        let left = descendants(&spared());
         if left.is_empty() {
             return;
         }

@@ -1,38 +1,25 @@
 //! The wrapper's side: a member that waits for a lease, and has its guard run the command under it.
 
-use std::ffi::OsString;
-use std::io;
-use std::os::unix::net::UnixStream;
 use std::pin::pin;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
-use tenure::supervise::{Outcome, Policy, StopReason};
-use tenure::{Clock, Guard, LeaseConfig, Member, MemberEvent, MemberEvents, MemberOptions, Name};
-use tokio::process::{Child, Command};
+use tenure::supervise::{Outcome, StopReason};
+use tenure::{Guard, LeaseConfig, Member, MemberEvent, MemberEvents, MemberOptions, Name};
 
+use super::link::{GuardProcess, Messenger};
 use super::linux::{self, Process};
-use super::protocol::{Brief, Channel, Ending, Order, Report};
-use super::{terminal, tree};
+use super::protocol::{Brief, Ending, Order, Place, Report};
+use super::{Plan, terminal, tree};
 use crate::failure::{self, Failure, Result};
 use crate::log;
 use crate::membership::{leave, log_event};
 use crate::settings::Settings;
 use crate::signals::Signals;
 
-/// What to run, and how.
-pub struct Plan {
-    pub lease: Name,
-    pub command: Vec<OsString>,
-    pub health: Option<OsString>,
-    pub policy: Policy,
-}
-
 pub struct Wrapper {
     brief: Brief,
     signals: Signals,
-    guard: Channel<Report, Order>,
-    guard_process: Child,
+    guard: GuardProcess,
     /// Processes that were here before any command, and are no part of one.
     inherited: Vec<Process>,
     member: Option<(Member, MemberEvents)>,
@@ -43,31 +30,15 @@ pub struct Wrapper {
 impl Wrapper {
     /// Starts the guard, so that it is ready by the time of the grant.
     pub fn start(settings: &Settings, plan: Plan) -> Result<Self> {
-        linux::check_process_table()?;
-        let (signals, inherited) = (Signals::catch()?, tree::inherited());
-        linux::adopt_orphans()?;
+        let (signals, inherited) = (Signals::catch()?, tree::take_charge()?);
         let brief = Brief {
-            store: settings.store.clone(),
-            cluster: settings.cluster.clone(),
-            config: settings.named_config.clone().map(OsString::from),
-            lease: plan.lease,
-            command: plan.command,
-            health: plan.health,
-            policy: plan.policy,
             ignored_signals: signals.ignored.clone(),
-            wrapper_group: rustix::process::getpgrp().as_raw_nonzero().get(),
+            wrapper_group: linux::own_group(),
             foreground: terminal::is_interactive_job(),
+            ..Brief::new(Place::of(settings), plan)
         };
-        let (guard, guard_process) = start_guard(&brief)?;
-        Ok(Self {
-            brief,
-            signals,
-            guard,
-            guard_process,
-            inherited,
-            member: None,
-            terminated: false,
-        })
+        let guard = start_guard(&brief)?;
+        Ok(Self { brief, signals, guard, inherited, member: None, terminated: false })
     }
 
     pub async fn join(
@@ -76,7 +47,7 @@ impl Wrapper {
         label: &Name,
         config: LeaseConfig,
     ) -> Result<Member> {
-        let options = MemberOptions::new(config).notice(self.brief.policy.notice());
+        let options = MemberOptions::new(config).notice(self.brief.plan.policy.notice());
         let join = cluster.join_with(label, options.work_outlives_process());
         let member = self.wait(async { Ok(join.await?) }).await?;
         self.member = Some((member.clone(), member.events()));
@@ -91,7 +62,7 @@ impl Wrapper {
             tokio::select! {
                 biased;
                 signal = self.signals.ending() => return Err(Failure::silent(failure::of_signal(signal))),
-                None = self.guard.receive() => self.replace_guard().await?,
+                None = self.guard.channel.receive() => self.replace_guard().await?,
                 Some(event) = next_event(&mut self.member) => self.note(&event),
                 result = &mut work => return result,
             }
@@ -101,39 +72,27 @@ impl Wrapper {
     /// Runs the command under `lease` until its whole tree is gone. `None` if it was never started
     /// because the lease ran out first.
     pub async fn supervise(&mut self, lease: &Guard) -> Result<Option<Outcome>> {
-        let Some(mut valid_until) = lease.valid_until() else { return Ok(None) };
-        let policy = self.brief.policy;
-        while !policy.leaves_time(Clock::SYSTEM.now(), valid_until) {
-            let extended = self.wait(async { Ok(lease.extended_past(valid_until).await) }).await?;
-            let Some(extended) = extended else { return Ok(None) };
-            valid_until = extended;
-        }
+        let ready = Messenger::ready(lease, self.brief.plan.policy);
+        let Some(mut messenger) = self.wait(async { Ok(ready.await) }).await? else {
+            return Ok(None);
+        };
         self.name_member();
-        self.guard.send(&Order::Start { token: lease.token(), valid_until });
-        self.wake_guard();
-        let (mut held, mut asked, mut ending_signal) = (true, false, None);
+        messenger.start(&mut self.guard);
+        let mut ending_signal = None;
         loop {
             tokio::select! {
-                report = self.guard.receive() => match report {
+                report = self.guard.channel.receive() => match report {
                     Some(Report::Suspended { had_terminal }) => self.suspend(had_terminal).await,
                     Some(Report::Ended(ending)) => return conclude(ending, ending_signal),
                     None => return self.recover().await.map(Some),
                 },
-                extended = lease.extended_past(valid_until), if held => {
-                    (held, valid_until) = (extended.is_some(), extended.unwrap_or(valid_until));
-                    self.guard.send(&extended.map_or(Order::Stop(StopReason::Lease), Order::Extend));
-                }
-                () = lease.asked(), if !asked => {
-                    asked = true;
-                    log::info(format!("an operator asks for '{}'", lease.name()));
-                    self.guard.send(&Order::Stop(StopReason::Asked));
-                }
+                order = messenger.next() => self.guard.channel.send(&order),
                 signal = self.signals.next() => {
                     if self.signals.is_ending(signal) {
                         ending_signal = Some(signal);
                         self.terminated |= signal != libc::SIGHUP;
                     }
-                    self.guard.send(&Order::Signal(signal));
+                    self.guard.channel.send(&Order::Signal(signal));
                 }
                 Some(event) = next_event(&mut self.member) => self.note(&event),
             }
@@ -149,10 +108,7 @@ impl Wrapper {
                 _ = self.signals.ending() => return,
             }
         }
-        self.guard.send(&Order::Dismiss);
-        self.wake_guard();
-        // Reaped here, it cannot be left a zombie in a container without an init.
-        _ = tokio::time::timeout(Duration::from_secs(1), self.guard_process.wait()).await;
+        self.guard.dismiss().await;
     }
 
     fn note(&mut self, event: &MemberEvent) {
@@ -164,15 +120,7 @@ impl Wrapper {
 
     fn name_member(&mut self) {
         if let Some((member, _)) = &self.member {
-            self.guard.send(&Order::Member(member.id()));
-        }
-    }
-
-    /// Between runs no deadline ends a guard that somebody has stopped, so it would never answer.
-    fn wake_guard(&self) {
-        if let Some(guard) = self.guard_process.id().and_then(|id| Pid::from_raw(id.cast_signed()))
-        {
-            _ = kill_process(guard, Signal::CONT);
+            self.guard.channel.send(&Order::Member(member.id()));
         }
     }
 
@@ -181,7 +129,7 @@ impl Wrapper {
         linux::suspend(had_terminal);
         // With no shell to continue it the kernel refuses the stop, and the command would spin.
         tokio::time::sleep(Duration::from_millis(20)).await;
-        self.guard.send(&Order::Resume);
+        self.guard.channel.send(&Order::Resume);
     }
 
     /// The guard died under a running command: somebody killed it, or it was stuck at the deadline.
@@ -195,27 +143,16 @@ impl Wrapper {
     }
 
     async fn replace_guard(&mut self) -> Result<()> {
-        _ = self.guard_process.kill().await;
-        tree::clear(&self.inherited).await;
-        (self.guard, self.guard_process) = start_guard(&self.brief)?;
+        self.guard.kill().await;
+        tree::clear(|| self.inherited.clone()).await;
+        self.guard = start_guard(&self.brief)?;
         self.name_member();
         Ok(())
     }
 }
 
-fn start_guard(brief: &Brief) -> Result<(Channel<Report, Order>, Child)> {
-    let start = || {
-        let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::from(linux::guard_command(&theirs));
-        // The URL may hold a password, and the brief has it.
-        let process = command.env_remove("TENURE_STORE").spawn()?;
-        Ok((Channel::new(ours)?, process))
-    };
-    let (mut guard, process) = start().map_err(|error: io::Error| {
-        Failure::new(failure::OTHER, format!("cannot start the guard process: {error}"))
-    })?;
-    guard.send(&Order::Brief(Box::new(brief.clone())));
-    Ok((guard, process))
+fn start_guard(brief: &Brief) -> Result<GuardProcess> {
+    GuardProcess::start(&Order::Brief(Box::new(brief.clone())), None)
 }
 
 async fn next_event(member: &mut Option<(Member, MemberEvents)>) -> Option<MemberEvent> {

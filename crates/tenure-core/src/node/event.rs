@@ -1,6 +1,7 @@
 //! The cluster's history: who led, what moved, why, and who asked.
 
 use std::fmt;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
@@ -58,21 +59,45 @@ impl Event {
         Self { time, kind, subject: subject.clone(), node: None, reason: reason.into(), by: None }
     }
 
+    /// Its time in RFC 3339.
+    fn timestamp(&self) -> String {
+        // Past the year 9999 there is no such form.
+        let micros = self.time.clamp(0, 253_402_300_799_000_000).cast_unsigned();
+        humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_micros(micros)).to_string()
+    }
+
+    pub(super) fn on(self, node: &Name) -> Self {
+        Self { node: Some(node.clone()), ..self }
+    }
+}
+
+/// An [`Event`] with its place in the history.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Entry {
+    /// Greater than that of every earlier event.
+    pub id: i64,
+    /// When it happened, in RFC 3339.
+    pub ts: String,
+    /// What happened, in words.
+    pub text: String,
+    /// What happened.
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+impl Entry {
     /// The event in `record`. If that is damaged, an event that says so.
     pub fn read(record: &Record) -> Self {
-        serde_json::from_slice(&record.value).unwrap_or_else(|cause| {
+        let event = serde_json::from_slice(&record.value).unwrap_or_else(|cause| {
             let subject = Name::new("damaged event").expect("a valid name");
-            Self::new(
+            Event::new(
                 record.version.0,
                 EventKind::Other,
                 &subject,
                 format!("'{}': {cause}", record.key),
             )
-        })
-    }
-
-    pub(super) fn on(self, node: &Name) -> Self {
-        Self { node: Some(node.clone()), ..self }
+        });
+        Self { id: record.version.0, ts: event.timestamp(), text: event.to_string(), event }
     }
 }
 

@@ -29,7 +29,7 @@ mod state;
 
 pub use self::agent::Agent;
 pub use self::coordinator::{Coordinator, Duty};
-pub use self::event::{Event, EventKind};
+pub use self::event::{Entry, Event, EventKind};
 pub use self::mirror::Mirror;
 pub use self::model::{
     Activity, Assignment, ComponentState, NodeIntent, Offer, Phase, Placement, Plan, Policy,

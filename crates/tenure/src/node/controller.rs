@@ -9,7 +9,7 @@ use tenure_core::node::{ClusterState, Goal, Mirror, keys};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Event, EventKind, Order, Overview, Progress, wall};
+use super::{Entry, Event, EventKind, Order, Overview, Progress, wall};
 use crate::basis::BoxStream;
 use crate::records::{Answer, Commit, PAGE_RECORDS, Page, Record, Request, Scan, Version};
 use crate::{Cluster, Name, Result, StoreError, StoreErrorKind};
@@ -30,15 +30,6 @@ pub struct Controller {
 pub struct Ticket {
     controller: Controller,
     goal: Goal,
-}
-
-/// An [`Event`] with its place in the history.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    /// Greater than that of every earlier event.
-    pub id: i64,
-    /// The event.
-    pub event: Event,
 }
 
 impl Cluster {
@@ -103,7 +94,7 @@ impl Controller {
         };
         let mut records = self.scan(last, count as usize).await?;
         records.truncate(count as usize);
-        Ok(records.iter().rev().map(entry).collect())
+        Ok(records.iter().rev().map(Entry::read).collect())
     }
 
     /// The events past the id `after`, and then each as it happens. An outage yields one error, and
@@ -175,12 +166,8 @@ impl Follower {
         }
         let record =
             self.unread.pop_front().inspect(|record| self.after = self.after.max(record.version));
-        Ok(record.as_ref().map(entry))
+        Ok(record.as_ref().map(Entry::read))
     }
-}
-
-fn entry(record: &Record) -> Entry {
-    Entry { id: record.version.0, event: Event::read(record) }
 }
 
 impl Ticket {

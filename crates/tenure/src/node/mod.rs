@@ -42,14 +42,14 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 pub use async_trait::async_trait;
 use tenure_core::node::{Agent, Outgoing, Phase, keys};
 pub use tenure_core::node::{
-    ComponentState, ComponentStatus, Event, EventKind, NodeId, NodeState, NodeStatus, Order,
+    ComponentState, ComponentStatus, Entry, Event, EventKind, NodeId, NodeState, NodeStatus, Order,
     OrderError, Overview, Policy, Progress, Restarts, Rules, ServiceState, ServiceStatus,
 };
 use tokio::task::JoinSet;
 
 use self::agent::Core;
 pub use self::builder::NodeBuilder;
-pub use self::controller::{Controller, Entry, Ticket};
+pub use self::controller::{Controller, Ticket};
 pub use self::service::{Ending, Failure, Service, Singleton, SingletonOptions, Stop};
 use crate::records::Answer;
 use crate::{Cluster, Member, Name, Result, StoreError};

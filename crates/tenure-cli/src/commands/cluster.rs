@@ -1,0 +1,130 @@
+//! `status`, `node` and `service`.
+
+use serde_json::json;
+use tenure::node::{NodeStatus, Order, Overview, Progress, ServiceStatus};
+use tenure::{Escaped, Name};
+
+use crate::args::{NodeCommand, Patience, ServiceCommand};
+use crate::failure::{self, Failure, Result};
+use crate::log;
+use crate::output::{self, word};
+use crate::settings::Settings;
+
+pub async fn status(settings: &Settings) -> Result<u8> {
+    let overview = overview(settings).await?;
+    if settings.json {
+        output::json(&overview)?;
+    } else if overview.nodes.is_empty() {
+        output::line(format!(
+            "No node has joined the cluster '{}'. Start one with `tenure serve`.",
+            settings.cluster
+        ))?;
+    } else {
+        let coordinator = overview.coordinator.as_ref().map_or("none".to_owned(), Name::to_string);
+        output::line(format!("coordinator: {coordinator}\n"))?;
+        let header = ["NODE", "STATE", "ADDRESS", "VERSION", "LABELS", "WORK"];
+        output::table(header, overview.nodes.iter().map(|node| node_row(&overview, node)))?;
+        if !overview.services.is_empty() {
+            output::line("")?;
+            services_table(&overview)?;
+        }
+    }
+    Ok(failure::DONE)
+}
+
+pub async fn node(settings: &Settings, command: NodeCommand) -> Result<u8> {
+    let (order, patience, done) = match command {
+        NodeCommand::Drain { node, patience } => {
+            (Order::Drain(node.clone()), patience, format!("{node} is drained"))
+        }
+        NodeCommand::Resume { node } => {
+            (Order::Resume(node.clone()), Patience::default(), format!("{node} takes work again"))
+        }
+        NodeCommand::Stop { node, patience } => {
+            (Order::StopNode(node.clone()), patience, format!("{node} has stopped"))
+        }
+    };
+    give(settings, &order, &patience, &done).await
+}
+
+pub async fn service(settings: &Settings, command: ServiceCommand) -> Result<u8> {
+    let (order, asked, done) = match command {
+        ServiceCommand::List => return list(settings).await,
+        ServiceCommand::Start(it) => (Order::Start(it.name.clone()), it, "is running"),
+        ServiceCommand::Stop(it) => (Order::Stop(it.name.clone()), it, "has stopped"),
+        ServiceCommand::Restart(it) => (Order::Restart(it.name.clone()), it, "has restarted"),
+        ServiceCommand::Move { order: it, node, to } => {
+            (Order::Move(it.name.clone(), to.or(node)), it, "has moved")
+        }
+    };
+    give(settings, &order, &asked.patience, &format!("'{}' {done}", asked.name)).await
+}
+
+async fn list(settings: &Settings) -> Result<u8> {
+    let overview = overview(settings).await?;
+    if settings.json { output::json(&overview.services) } else { services_table(&overview) }?;
+    Ok(failure::DONE)
+}
+
+async fn overview(settings: &Settings) -> Result<Overview> {
+    let overview = settings.open().await?.controller()?.overview().await?;
+    for (key, cause) in &overview.damaged {
+        log::warn(format!("the record '{key}' is damaged: {cause}"));
+    }
+    Ok(overview)
+}
+
+async fn give(settings: &Settings, order: &Order, patience: &Patience, done: &str) -> Result<u8> {
+    let ticket = settings.open().await?.controller()?.order(order, &settings.operator()).await?;
+    let progress =
+        ticket.wait(if patience.no_wait { Default::default() } else { patience.wait }).await?;
+    let left = match &progress {
+        Progress::Done => None,
+        Progress::Pending(cause) | Progress::Stuck(cause) => {
+            Some(format!("the order is stored, but {cause}"))
+        }
+    };
+    if settings.json {
+        output::json(
+            &json!({ "done": left.is_none(), "detail": left.as_deref().unwrap_or(done) }),
+        )?;
+    }
+    match left {
+        Some(left) if !patience.no_wait => Err(Failure::new(failure::NO, left)),
+        _ if settings.json => Ok(failure::DONE),
+        left => output::line(Escaped(left.as_deref().unwrap_or(done))).and(Ok(failure::DONE)),
+    }
+}
+
+fn node_row(overview: &Overview, node: &NodeStatus) -> [String; 6] {
+    let has_twin = overview.nodes.iter().any(|it| it.id == node.id && it.node_id != node.node_id);
+    let labels: Vec<_> = node.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let work = match &node.work[..] {
+        [first, second, _, _, ..] => format!("{first}, {second} and {} more", node.work.len() - 2),
+        few => few.iter().map(Name::to_string).collect::<Vec<_>>().join(", "),
+    };
+    [
+        if has_twin { format!("{} ({})", node.id, node.node_id) } else { node.id.to_string() },
+        word(&node.state),
+        Escaped(node.address.as_deref().unwrap_or_default()).to_string(),
+        Escaped(&node.version).to_string(),
+        labels.join(", "),
+        work,
+    ]
+}
+
+fn services_table(overview: &Overview) -> Result<()> {
+    let row = |service: &ServiceStatus| {
+        let failure = service.last_failure.as_ref().filter(|_| service.failures > 0);
+        let failure = failure
+            .map(|cause| format!("; failed {} times, last because {cause}", service.failures));
+        [
+            service.name.to_string(),
+            word(&service.state),
+            service.node.as_ref().map(Name::to_string).unwrap_or_default(),
+            word(&service.policy),
+            Escaped(&format!("{}{}", service.reason, failure.unwrap_or_default())).to_string(),
+        ]
+    };
+    output::table(["SERVICE", "STATE", "NODE", "POLICY", "WHY"], overview.services.iter().map(row))
+}

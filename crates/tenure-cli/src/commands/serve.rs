@@ -1,0 +1,170 @@
+//! `serve`.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use sd_notify::NotifyState;
+use tenure::node::{Node, NodeHandle, Service, SingletonOptions};
+use tenure::{LeaseConfig, MemberOptions, Name};
+
+use crate::args::Serve;
+use crate::config::ConfigFile;
+use crate::failure::{self, Failure, Result};
+use crate::log;
+use crate::settings::Settings;
+use crate::signals::Signals;
+use crate::supervise::Pack;
+
+struct Server<'a> {
+    settings: &'a Settings,
+    config: LeaseConfig,
+    pack: Arc<Pack>,
+}
+
+pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
+    let mut signals = Signals::catch()?;
+    let server = Server { settings, config: serve.ttl.config, pack: Pack::new(settings)? };
+    let node = tokio::select! {
+        node = server.start() => node?,
+        signal = stop_signal(&mut signals, || {}) => abandon(signal),
+    };
+    notify(&[NotifyState::Ready]);
+    let watchdog = tokio::spawn(feed_watchdog(NodeHandle::clone(&node)));
+    tokio::select! {
+        _ = stop_signal(&mut signals, || server.reload(&node)) => {}
+        () = node.stop_requested() => {}
+    }
+    notify(&[NotifyState::Stopping]);
+    log::info("handing over, and shutting down");
+    let status = tokio::select! {
+        left = node.shutdown() => {
+            left.unwrap_or_else(|error| log::warn(format!("could not tell the store: {error}")));
+            failure::DONE
+        }
+        signal = interrupt(&mut signals) => abandon(signal),
+    };
+    watchdog.abort();
+    Ok(status)
+}
+
+impl Server<'_> {
+    async fn start(&self) -> Result<Node> {
+        let file = &self.settings.file;
+        let services = self.services(file)?;
+        let cluster = self.settings.open().await?;
+        // An operator's `release` of a service leaves it the usual time to stop.
+        let notice = SingletonOptions::default().stop_timeout + self.config.duration() / 10;
+        let options = MemberOptions::new(self.config).notice(notice).work_outlives_process();
+        let mut builder = Node::builder(&cluster, &self.settings.label)?
+            .options(options)
+            .on_event(|event| log::info(event))
+            .on_trouble(|trouble| log::warn(trouble))
+            .component(Name::new("sentinel").map_err(Failure::usage)?, self.pack.sentinel());
+        for (key, value) in &file.labels {
+            builder = builder.label(key.clone(), value.clone());
+        }
+        Ok(services.into_iter().fold(builder, |builder, it| builder.service(it)).start().await?)
+    }
+
+    fn services(&self, file: &ConfigFile) -> Result<Vec<Service>> {
+        let services = file.services.iter().map(|(key, service)| {
+            let name = key.get_ref();
+            let refuse = |flaw: &str| {
+                file.refusal(key.span().start, &format!("service.{name}"), format!("it {flaw}"))
+            };
+            let mut plan =
+                service.plan(name, self.config.duration(), file.folder()).map_err(refuse)?;
+            plan.environment.push(("TENURE_NODE".into(), self.settings.label.as_str().into()));
+            let mut revision = DefaultHasher::new();
+            plan.hash(&mut revision);
+            let pack = self.pack.clone();
+            let built = Service::from_fn(name, move |term, stop| {
+                pack.clone().run(plan.clone(), term, stop)
+            });
+            match built.and_then(|built| built.rules(service.rules())) {
+                Ok(built) => Ok(built.restarts(service.restarts()).revision(revision.finish())),
+                Err(tenure::Error::Service(_, flaw)) => Err(refuse(flaw)),
+                Err(error) => Err(error.into()),
+            }
+        });
+        services.collect()
+    }
+
+    fn reload(&self, node: &Node) {
+        let since = NotifyState::monotonic_usec_now();
+        notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>());
+        match self.try_reload(node) {
+            Ok(count) => {
+                log::info(format!("reloaded the config file, which names {count} services"))
+            }
+            Err(failure) => {
+                log::warn(format!("{failure}; the running configuration stays in force"))
+            }
+        }
+        notify(&[NotifyState::Ready]);
+    }
+
+    fn try_reload(&self, node: &Node) -> Result<usize> {
+        let running = &self.settings.file;
+        // A file that has vanished, or was a pipe, is a mistake, not a wish to stop every service.
+        if let Some(path) = running.path().filter(|path| !path.is_file()) {
+            return Err(Failure::usage(format!(
+                "{} is not a file that can be read again",
+                path.display()
+            )));
+        }
+        let file = ConfigFile::load(running.path())?;
+        if let Some(key) = running.fixed_key_changed_in(&file) {
+            return Err(Failure::usage(format!("a change of `{key}` needs a restart")));
+        }
+        node.set_services(self.services(&file)?)?;
+        node.set_labels(file.labels);
+        Ok(file.services.len())
+    }
+}
+
+/// Exits without dropping a lease, as in a crash: the guards kill what runs, and only then is the
+/// store told.
+fn abandon(signal: i32) -> ! {
+    log::flush();
+    std::process::exit(failure::of_signal(signal).into())
+}
+
+/// The next signal that means "stop". HUP means "reload" to a daemon.
+async fn stop_signal(signals: &mut Signals, reload: impl Fn()) -> i32 {
+    loop {
+        match signals.next().await {
+            libc::SIGHUP => reload(),
+            signal if signals.is_ending(signal) => return signal,
+            _ => {}
+        }
+    }
+}
+
+/// Supervisors may send TERM twice, so only a person's Ctrl-C or Ctrl-\ cuts a shutdown short.
+async fn interrupt(signals: &mut Signals) -> i32 {
+    loop {
+        match stop_signal(signals, || {}).await {
+            libc::SIGTERM => {}
+            signal => return signal,
+        }
+    }
+}
+
+/// Outside systemd there is nobody to tell.
+fn notify(states: &[NotifyState<'_>]) {
+    if let Err(error) = sd_notify::notify(states) {
+        log::warn(format!("could not notify systemd: {error}"));
+    }
+}
+
+/// Each notice shows that both this thread and the node's own are running.
+async fn feed_watchdog(node: NodeHandle) {
+    let Some(limit) = sd_notify::watchdog_enabled() else { return };
+    loop {
+        node.ping().await;
+        notify(&[NotifyState::Watchdog]);
+        tokio::time::sleep((limit / 3).max(Duration::from_millis(1))).await;
+    }
+}
