@@ -4,6 +4,7 @@ mod acquiring;
 mod elections;
 mod leading;
 mod losing;
+mod nodes;
 mod operating;
 mod threads;
 
