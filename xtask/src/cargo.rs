@@ -1,8 +1,9 @@
 //! Calling cargo on this workspace.
 
-use std::process::Command;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 pub fn command(subcommand: &str) -> Command {
     let mut command = Command::new(env!("CARGO"));
@@ -23,4 +24,17 @@ pub fn finish(command: &mut Command) -> Result<()> {
     let status = command.status()?;
     ensure!(status.success(), "cargo ended with {status}");
     Ok(())
+}
+
+/// Builds a package's one program, and returns its path.
+pub fn build(package: &str, profile: &str) -> Result<PathBuf> {
+    let mut build = command("build");
+    build.args(["--package", package, "--profile", profile]);
+    build.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit());
+    let messages = crate::process::run(&mut build)?;
+    let executable = |line| {
+        let message: serde_json::Value = serde_json::from_str(line).ok()?;
+        message["executable"].as_str().map(PathBuf::from)
+    };
+    messages.lines().rev().find_map(executable).context("cargo built no program")
 }

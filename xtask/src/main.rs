@@ -1,7 +1,14 @@
 //! Server tests, the fault lab and benchmarks.
 
+mod bench;
 mod cargo;
+mod chaos;
+mod process;
+mod sandbox;
 mod server_tests;
+mod sql;
+
+use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
@@ -16,10 +23,28 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Run real processes and a real store under seeded faults, and check the history
+    Chaos(chaos::Options),
+    /// Measure Tenure beside its peers, and print a Markdown table
+    Bench(bench::Options),
+    /// The benchmark's peer: run a command under a PostgreSQL advisory lock
+    #[command(hide = true)]
+    AdvisoryLock(bench::AdvisoryLock),
+    /// The command that the fault lab supervises
+    #[command(hide = true)]
+    Worker(chaos::Worker),
 }
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
     match Task::parse() {
-        Task::Test { arguments } => server_tests::run(&arguments),
+        Task::Test { arguments } => server_tests::run(&arguments).map(|()| ExitCode::SUCCESS),
+        Task::Chaos(options) => chaos::main(&options),
+        Task::Bench(options) => bench::main(&options),
+        Task::AdvisoryLock(peer) => peer.main().map(|()| ExitCode::SUCCESS),
+        Task::Worker(worker) => worker.main().map(|()| ExitCode::SUCCESS),
     }
+}
+
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
 }

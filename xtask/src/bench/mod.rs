@@ -1,0 +1,86 @@
+//! Benchmarks, each beside its peer in the same run. docs/performance.md has the method.
+//!
+//! To add a row, write a module with a `measure` function and name it in [`Row`].
+
+mod advisory;
+mod contender;
+mod frozen;
+mod lock;
+mod many_leases;
+mod memory;
+mod report;
+mod rig;
+mod takeover;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+pub use self::advisory::AdvisoryLock;
+use self::report::Figure;
+use self::rig::Rig;
+use crate::cargo;
+use crate::sandbox::{Inside, Sandbox};
+
+#[derive(Debug, Args)]
+pub struct Options {
+    /// What to measure [default: everything]
+    #[arg(value_name = "ROW")]
+    rows: Vec<Row>,
+    /// The tenure to measure. Nothing is built, so the library's row runs unoptimised [default: a
+    /// fresh release build]
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Row {
+    /// Takeover after kill -9, beside an advisory lock and etcdctl
+    Takeover,
+    /// Takeover from a frozen holder
+    Frozen,
+    /// Locking to run `true`, beside flock
+    Lock,
+    /// One member with 100,000 leases
+    ManyLeases,
+    /// Resident memory of wrapper and guard
+    Memory,
+}
+
+impl Row {
+    fn measure(self, rig: &Rig) -> Result<Vec<Figure>> {
+        match self {
+            Self::Takeover => takeover::measure(rig),
+            Self::Frozen => frozen::measure(rig),
+            Self::Lock => lock::measure(rig),
+            Self::ManyLeases => many_leases::measure(rig),
+            Self::Memory => memory::measure(rig),
+        }
+    }
+}
+
+pub fn main(options: &Options) -> Result<ExitCode> {
+    let Some(inside) = Inside::enter()? else { return launch(options) };
+    let rig = Rig::start(inside)?;
+    let conditions = report::conditions()?;
+    let rows = if options.rows.is_empty() { Row::value_variants() } else { &options.rows };
+    let mut figures = Vec::new();
+    for row in rows {
+        eprintln!("measuring {row:?}");
+        figures.extend(row.measure(&rig)?);
+    }
+    println!("{conditions}\n\n{}", report::table(&figures));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn launch(options: &Options) -> Result<ExitCode> {
+    // This program holds the library and the advisory lock's client, so it is optimised too.
+    let (binary, xtask) = match &options.binary {
+        Some(binary) => (binary.clone(), std::env::current_exe()?),
+        None => (cargo::build("tenure-cli", "release")?, cargo::build("xtask", "release")?),
+    };
+    let measured = Sandbox::new(&xtask, &binary)?.run()?.status.success();
+    Ok(if measured { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

@@ -1,0 +1,115 @@
+//! From kill -9 of the holder to the start of the successor's command.
+
+use std::process::{Command, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+use tenure::LeaseConfig;
+use tenure_lab::PgBouncer;
+
+use super::AdvisoryLock;
+use super::contender::Contender;
+use super::report::{Figure, Times};
+use super::rig::Rig;
+use crate::process::{self, Family, run, wait_until};
+use crate::sql::StoreKind;
+
+const ROUNDS: usize = 25;
+/// Each takes most of a lease.
+const ETCD_ROUNDS: usize = 3;
+/// For a standby to connect and get in line.
+const SETTLE: Duration = Duration::from_millis(400);
+/// etcd's usual address, which is free in the sandbox.
+const ETCD: &str = "http://127.0.0.1:2379";
+
+#[derive(Default)]
+struct Takeovers {
+    times: Times,
+    /// How often the old command was still running when the new one had started.
+    overlaps: usize,
+}
+
+pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
+    let postgres = rig.fresh_store(StoreKind::Postgres)?;
+    let sqlite = rig.fresh_store(StoreKind::Sqlite)?;
+    let bouncer = PgBouncer::start(&rig.postgres, &rig.fresh_store(StoreKind::Postgres)?, 4)?;
+    let [mut direct, mut advisory, mut file, mut pooled, mut etcd] = <[Takeovers; 5]>::default();
+    for round in 0..ROUNDS {
+        let lease = &format!("lease{round}");
+        direct.round(|| Ok(rig.tenure_run(&postgres, lease)))?;
+        advisory.round(|| AdvisoryLock::command(&postgres, round))?;
+        file.round(|| Ok(rig.tenure_run(&sqlite, lease)))?;
+        pooled.round(|| Ok(rig.tenure_run(&bouncer.url(), lease)))?;
+    }
+    let _server = start_etcd(rig)?;
+    let ttl = format!("--ttl={}", LeaseConfig::DEFAULT_DURATION.as_secs());
+    for round in 0..ETCD_ROUNDS {
+        etcd.round(|| Ok(etcdctl(&["lock", &ttl, &format!("lease{round}"), "--"])))?;
+    }
+
+    let race = |store, ours: &Takeovers, peer, theirs: &Takeovers| {
+        Figure::race(format!("takeover after kill -9, {store}"), &ours.times, peer, &theirs.times)
+    };
+    let under_a_second = pooled.times.worst() < Duration::from_secs(1);
+    let ours = overlaps(&[&direct, &file, &pooled]);
+    let theirs = format!(
+        "advisory lock: {}; `etcdctl lock`: {}",
+        overlaps(&[&advisory]),
+        overlaps(&[&etcd])
+    );
+    Ok(vec![
+        race("PostgreSQL", &direct, "advisory lock", &advisory).within_times(4.0),
+        race("PostgreSQL", &direct, "`etcdctl lock`", &etcd),
+        race("SQLite", &file, "advisory lock", &advisory),
+        Figure::new("takeover after kill -9, PgBouncer in transaction mode", &pooled.times)
+            .target("worst under 1 s", under_a_second),
+        Figure::new("old command still running beside the new", ours)
+            .beside(theirs)
+            .target("never", direct.overlaps + file.overlaps + pooled.overlaps == 0),
+    ])
+}
+
+impl Takeovers {
+    fn round(&mut self, locker: impl Fn() -> Result<Command>) -> Result<()> {
+        let mut holder = Contender::spawn(locker()?)?;
+        holder.started()?;
+        let mut standby = Contender::spawn(locker()?)?;
+        // The kill falls anywhere between two of the standby's polls.
+        thread::sleep(SETTLE + LeaseConfig::default().poll_interval().mul_f64(fastrand::f64()));
+        let tree = holder.tree();
+        let command = tree.last().context("the holder has ended")?;
+
+        let killed = Instant::now();
+        tree[0].signal(Signal::KILL);
+        self.times.add(standby.started_after(killed)?);
+
+        self.overlaps += usize::from(process::parent(command.id).is_some());
+        tree.iter().for_each(|process| _ = process.signal(Signal::KILL));
+        Ok(())
+    }
+}
+
+fn overlaps(all: &[&Takeovers]) -> String {
+    let overlaps: usize = all.iter().map(|it| it.overlaps).sum();
+    format!("{overlaps} of {}", all.iter().map(|it| it.times.len()).sum::<usize>())
+}
+
+fn start_etcd(rig: &Rig) -> Result<Family> {
+    let mut etcd = Command::new("etcd");
+    etcd.args(["--listen-client-urls", ETCD, "--advertise-client-urls", ETCD]);
+    etcd.arg("--data-dir").arg(rig.fresh_path()).stdout(Stdio::null()).stderr(Stdio::null());
+    let server = Family::spawn(&mut etcd).context("install etcd-server and etcd-client")?;
+    run(&mut etcdctl(&["version"])).context("install etcd-client")?;
+    wait_until("etcd answers", Duration::from_secs(30), || {
+        Ok(run(&mut etcdctl(&["endpoint", "health"])).is_ok())
+    })?;
+    Ok(server)
+}
+
+fn etcdctl(arguments: &[&str]) -> Command {
+    let mut etcdctl = Command::new("etcdctl");
+    etcdctl.env("ETCDCTL_API", "3").args(["--endpoints", ETCD]).args(arguments);
+    etcdctl
+}

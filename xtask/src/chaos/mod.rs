@@ -1,0 +1,184 @@
+//! The fault lab. docs/fault-lab.md has the method.
+//!
+//! A [`Workload`] says what to run and judges what came of it. The rest knows only of hosts, of
+//! `tenure` processes on them, and of faults.
+
+mod clock;
+mod counter;
+mod faults;
+mod fleet;
+mod host;
+mod journal;
+mod network;
+mod schedule;
+mod store;
+mod workload;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::Args;
+use fastrand::Rng;
+
+pub use self::counter::Worker;
+use self::counter::{Counters, Plant};
+use self::fleet::Fleet;
+use self::host::Host;
+use self::journal::Journal;
+use self::schedule::Schedule;
+use self::store::Store;
+use self::workload::Workload;
+use crate::cargo;
+use crate::sandbox::{Inside, Sandbox};
+use crate::sql::StoreKind;
+
+const HOSTS: u8 = 4;
+/// Short, so that many faults outlast a lease.
+const LEASE_DURATION: Duration = Duration::from_secs(2);
+const TICK: Duration = Duration::from_millis(20);
+/// How long a lab without faults may take to show progress.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// The folder with the history and the logs.
+const RECORDS: &str = "records";
+
+#[derive(Debug, Args)]
+pub struct Options {
+    /// The store to start
+    #[arg(long, default_value = "postgres")]
+    store: StoreKind,
+    /// How long to inject faults
+    #[arg(long, value_name = "N", default_value = "60")]
+    seconds: u32,
+    /// Picks the faults and the workload [default: a random one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Break a promise on purpose, to see the lab fail
+    #[arg(long, value_name = "BUG")]
+    plant: Option<Plant>,
+    /// The tenure to test [default: a fresh debug build]
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+    /// Keep the history and the logs of a run that passes, too
+    #[arg(long)]
+    keep: bool,
+}
+
+/// All that faults act on.
+struct Lab {
+    fleet: Fleet,
+    hosts: Vec<Host>,
+    store: Store,
+    workload: Box<dyn Workload>,
+    journal: Journal,
+}
+
+pub fn main(options: &Options) -> Result<ExitCode> {
+    let passed = match Inside::enter()? {
+        Some(inside) => experiment(options, &inside)?,
+        None => launch(options)?,
+    };
+    Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn launch(options: &Options) -> Result<bool> {
+    let binary = options.binary.clone().map_or_else(|| cargo::build("tenure-cli", "dev"), Ok)?;
+    let mut sandbox = Sandbox::new(&std::env::current_exe()?, &binary)?;
+    if options.store == StoreKind::Postgres {
+        store::use_faked_postgres(&mut sandbox)?;
+    }
+    let ended = sandbox.run()?;
+    let records = ended.folder.path().join(RECORDS);
+    if (options.keep || !ended.status.success()) && records.exists() {
+        let kept = tempfile::Builder::new().prefix("tenure-chaos-").tempdir()?.keep();
+        fs::rename(records, &kept)?;
+        println!("history and logs: {}", kept.display());
+    }
+    Ok(ended.status.success())
+}
+
+fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
+    let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
+    println!("fault lab: {}, {} s, seed {seed}", options.store.name(), options.seconds);
+    let mut rng = Rng::with_seed(seed);
+    let records = inside.folder.join(RECORDS);
+    fs::create_dir(&records)?;
+    let mut lab = Lab::build(options, inside, &records, &mut rng)?;
+    let mut schedule = Schedule::new(options.store, rng.fork());
+
+    let mut violations = lab.demand_progress("at the start")?;
+    let faulty = Duration::from_secs(options.seconds.into());
+    let start = Instant::now();
+    while start.elapsed() < faulty {
+        schedule.step(&mut lab)?;
+        lab.tick()?;
+    }
+    schedule.heal(&mut lab)?;
+    violations.extend(lab.demand_progress("after healing")?);
+    // The holders may be well and every standby stuck.
+    lab.fleet.stop_working();
+    violations.extend(lab.demand_progress("after the holders were stopped")?);
+    lab.fleet.stop_all();
+    lab.store.save_log(&records)?;
+
+    let audit = lab.workload.audit(faulty)?;
+    violations.extend(audit.violations);
+    violations.extend(lab.fleet.crashes()?);
+    violations.extend(schedule.shortfalls(faulty));
+    print_table("faults", schedule.counts());
+    print_table("work", audit.work);
+    print_violations(&violations);
+    fs::write(records.join("violations.txt"), violations.join("\n"))?;
+    Ok(violations.is_empty())
+}
+
+impl Lab {
+    fn build(options: &Options, inside: &Inside, records: &Path, rng: &mut Rng) -> Result<Self> {
+        let journal = Journal::open(&records.join("history.jsonl"))?;
+        let store = Store::start(options.store, inside)?;
+        let hosts: Result<Vec<_>> =
+            (0..HOSTS).map(|number| Host::build(number, &store, inside)).collect();
+        let workload = Counters::start(store.url(), &journal, options.plant, rng.fork())?;
+        let fleet = Fleet::new(HOSTS.into(), workload.roles(), records, rng);
+        Ok(Self { fleet, hosts: hosts?, store, workload: Box::new(workload), journal })
+    }
+
+    fn tick(&mut self) -> Result<()> {
+        self.fleet.tend(&self.hosts, self.workload.as_ref(), &self.journal)?;
+        thread::sleep(TICK);
+        Ok(())
+    }
+
+    fn demand_progress(&mut self, when: &str) -> Result<Vec<String>> {
+        let since = journal::now();
+        loop {
+            (0..10).try_for_each(|_| self.tick())?;
+            let stalled = self.workload.stalled(since)?;
+            if stalled.is_empty() || journal::now() > since + PATIENCE {
+                return Ok(stalled.iter().map(|it| format!("no progress {when}: {it}")).collect());
+            }
+        }
+    }
+}
+
+fn print_table(title: &str, counts: Vec<(String, usize)>) {
+    println!("{title}:");
+    counts.iter().for_each(|(what, count)| println!("{count:>8}  {what}"));
+}
+
+/// A few of each sort; violations.txt has all.
+fn print_violations(violations: &[String]) {
+    println!("violations: {}", violations.len());
+    let mut sorted: Vec<_> = violations.iter().collect();
+    let sort = |violation: &str| violation.split(':').next().map(str::to_owned);
+    sorted.sort_by_key(|violation| sort(violation));
+    for alike in sorted.chunk_by(|one, other| sort(one) == sort(other)) {
+        alike.iter().take(5).for_each(|violation| println!("  {violation}"));
+        if alike.len() > 5 {
+            println!("  and {} more like those", alike.len() - 5);
+        }
+    }
+}

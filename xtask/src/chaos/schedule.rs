@@ -1,0 +1,105 @@
+//! When faults start and end. Kinds are dealt from a shuffled deck, so that a short run has them all.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use super::faults::{Fault, Injected};
+use super::{LEASE_DURATION, Lab};
+use crate::sql::StoreKind;
+
+/// The longest pause between the starts of two faults, in milliseconds.
+const LONGEST_GAP: u64 = 1200;
+/// Each kind must hit once in this time, and once at least.
+const LEAST_RATE: Duration = Duration::from_secs(60);
+
+pub struct Schedule {
+    /// Each kind, and how often it has hit.
+    hits: Vec<(Fault, usize)>,
+    deck: VecDeque<Fault>,
+    active: Vec<Active>,
+    next_at: Instant,
+    /// Apart from `aim`, so that the order of each deck depends on the seed alone.
+    shuffle: Rng,
+    aim: Rng,
+}
+
+struct Active {
+    fault: Fault,
+    injected: Injected,
+    until: Instant,
+}
+
+impl Schedule {
+    pub fn new(store: StoreKind, mut rng: Rng) -> Self {
+        Self {
+            hits: Fault::all_for(store).into_iter().map(|fault| (fault, 0)).collect(),
+            deck: VecDeque::new(),
+            active: Vec::new(),
+            next_at: Instant::now(),
+            shuffle: rng.fork(),
+            aim: rng,
+        }
+    }
+
+    /// Ends and starts the faults that are due.
+    pub fn step(&mut self, lab: &mut Lab) -> Result<()> {
+        let now = Instant::now();
+        let over: Vec<_> = self.active.extract_if(.., |active| active.until <= now).collect();
+        over.into_iter().try_for_each(|active| self.end(active, lab))?;
+        if now < self.next_at {
+            return Ok(());
+        }
+        let fault = self.draw();
+        let busy: Vec<_> = self.active.iter().map(|active| active.injected.target).collect();
+        let Some(injected) = fault.inject(lab, &busy, &mut self.aim)? else {
+            self.deck.push_back(fault);
+            self.next_at = now + Duration::from_millis(100);
+            return Ok(());
+        };
+        let length = fault.length(LEASE_DURATION, &mut self.aim);
+        lab.journal.note(format!("fault {fault} ({}) for {length:.1?}", injected.detail))?;
+        self.active.push(Active { fault, injected, until: now + length });
+        self.next_at = now + Duration::from_millis(self.aim.u64(..LONGEST_GAP));
+        Ok(())
+    }
+
+    pub fn heal(&mut self, lab: &mut Lab) -> Result<()> {
+        std::mem::take(&mut self.active)
+            .into_iter()
+            .try_for_each(|active| self.end(active, lab))?;
+        lab.journal.note("healed".into())
+    }
+
+    pub fn counts(&self) -> Vec<(String, usize)> {
+        self.hits.iter().map(|(fault, hits)| (fault.to_string(), *hits)).collect()
+    }
+
+    pub fn shortfalls(&self, faulty: Duration) -> Vec<String> {
+        let least = (faulty.div_duration_f64(LEAST_RATE) as usize).max(1);
+        let rare = self.hits.iter().filter(|(_, hits)| *hits < least);
+        rare.map(|(fault, hits)| format!("too little work: {hits} of {least} faults '{fault}'"))
+            .collect()
+    }
+
+    fn draw(&mut self) -> Fault {
+        if self.deck.is_empty() {
+            self.deck.extend(self.hits.iter().map(|(fault, _)| fault));
+            self.shuffle.shuffle(self.deck.make_contiguous());
+        }
+        self.deck.pop_front().expect("every store has faults")
+    }
+
+    /// A fault that hit nothing is not counted, and is dealt again next.
+    fn end(&mut self, Active { fault, injected, .. }: Active, lab: &mut Lab) -> Result<()> {
+        let hit = (injected.end)(lab)?;
+        match self.hits.iter_mut().find(|(kind, _)| hit && *kind == fault) {
+            Some((_, hits)) => *hits += 1,
+            None => self.deck.push_front(fault),
+        }
+        let outcome = if hit { "over" } else { "missed" };
+        lab.journal.note(format!("{outcome} {fault} ({})", injected.detail))
+    }
+}
