@@ -31,7 +31,7 @@ use self::host::Host;
 use self::journal::Journal;
 use self::schedule::Schedule;
 use self::store::Store;
-use self::workload::Workload;
+use self::workload::{Audit, Workload};
 use crate::cargo;
 use crate::sandbox::{Inside, Sandbox};
 use crate::sql::StoreKind;
@@ -124,7 +124,11 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
     lab.fleet.stop_all();
     lab.store.save_log(&records)?;
 
-    let audit = lab.workload.audit(faulty)?;
+    // What was found so far must not be lost with a store that no longer answers.
+    let audit = lab.workload.audit(faulty).unwrap_or_else(|error| Audit {
+        work: Vec::new(),
+        violations: vec![format!("no audit: {error:#}")],
+    });
     violations.extend(audit.violations);
     violations.extend(lab.fleet.crashes()?);
     violations.extend(schedule.shortfalls(faulty));
