@@ -5,9 +5,10 @@ use std::fs;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure::{Attempt, Guard, LeaseConfig, Member, Store};
+use tokio::time::timeout;
 
 use super::frozen::await_heartbeat;
 use super::report::{self, Figure};
@@ -18,6 +19,7 @@ const MANY: usize = 100_000;
 /// How many acquires are under way at a time.
 const IN_FLIGHT: usize = 1000;
 const INTERVALS: u32 = 5;
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// What the store wrote in [`INTERVALS`] renew intervals. The bytes would show one commit that
 /// touched every lease.
@@ -47,7 +49,8 @@ fn hold(url: &str, count: usize) -> Result<(Duration, Writes)> {
         let member = cluster.join("bench", LeaseConfig::default()).await?;
         let start = Instant::now();
         let acquires = stream::iter(0..count).map(|number| take(&member, number));
-        let guards: Vec<_> = acquires.buffer_unordered(IN_FLIGHT).try_collect().await?;
+        let all = timeout(PATIENCE, acquires.buffer_unordered(IN_FLIGHT).try_collect()).await;
+        let guards: Vec<_> = all.context("taking the leases did not end in time")??;
         let taking = start.elapsed();
 
         let url = url.to_owned();

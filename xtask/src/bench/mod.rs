@@ -66,13 +66,19 @@ pub fn main(options: &Options) -> Result<ExitCode> {
     let rig = Rig::start(inside)?;
     let conditions = report::conditions()?;
     let rows = if options.rows.is_empty() { Row::value_variants() } else { &options.rows };
-    let mut figures = Vec::new();
+    let (mut figures, mut status) = (Vec::new(), ExitCode::SUCCESS);
     for row in rows {
         eprintln!("measuring {row:?}");
-        figures.extend(row.measure(&rig)?);
+        match row.measure(&rig) {
+            Ok(measured) => figures.extend(measured),
+            Err(error) => {
+                eprintln!("{row:?} could not be measured: {error:#}");
+                status = ExitCode::FAILURE;
+            }
+        }
     }
     println!("{conditions}\n\n{}", report::table(&figures));
-    Ok(ExitCode::SUCCESS)
+    Ok(status)
 }
 
 fn launch(options: &Options) -> Result<ExitCode> {
