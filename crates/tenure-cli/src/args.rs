@@ -28,21 +28,22 @@ Exit status: 0 done; 1 the answer is no; 2 wrong usage, configuration or input; 
 unreachable; 70 any other failure; 75 lease busy; 76 lease lost. `lock` and `run` otherwise exit \
 as their command did.";
 
+// The variables are read with the settings: clap would refuse a bad one that an option overrides.
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Everywhere")]
 pub struct Global {
     /// sqlite:PATH, postgres://…, or @FILE to read the URL from a file [default: from the config
-    /// file, else a SQLite file for this host only]
-    #[arg(long, global = true, env = "TENURE_STORE", value_name = "URL", hide_env_values = true)]
+    /// file, else a SQLite file for this host only] [env: TENURE_STORE]
+    #[arg(long, global = true, value_name = "URL")]
     pub store: Option<String>,
-    /// [default: the user's tenure/config.toml, else /etc/tenure/config.toml]
-    #[arg(long, global = true, env = "TENURE_CONFIG", value_name = "FILE")]
+    /// [default: the user's tenure/config.toml, else /etc/tenure/config.toml] [env: TENURE_CONFIG]
+    #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// The namespace in the store [default: default]
-    #[arg(long, global = true, env = "TENURE_CLUSTER", value_name = "NAME")]
+    /// The namespace in the store [default: default] [env: TENURE_CLUSTER]
+    #[arg(long, global = true, value_name = "NAME")]
     pub cluster: Option<Name>,
-    /// What to call this process [default: the host's name]
-    #[arg(long, global = true, env = "TENURE_ID", value_name = "LABEL")]
+    /// What to call this process [default: the host's name] [env: TENURE_ID]
+    #[arg(long, global = true, value_name = "LABEL")]
     pub id: Option<Name>,
     /// Print results as JSON
     #[arg(long, global = true)]

@@ -1,8 +1,11 @@
 //! Which store, cluster and label: from options, variables, the config file and defaults.
 
+use std::env::VarError;
+use std::fmt::Display;
 use std::io::ErrorKind;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::{env, fs};
 
 use serde::Deserialize;
@@ -37,16 +40,19 @@ struct ConfigFile {
 
 impl Settings {
     pub fn resolve(global: Global) -> Result<Self> {
-        let named_config = global.config.as_deref().map(rereadable);
-        let (folder, file) = load_config(global.config)?;
-        let store = match (global.store, file.store) {
+        let config = or_variable(global.config, "TENURE_CONFIG")?;
+        let cluster = or_variable(global.cluster, "TENURE_CLUSTER")?;
+        let label = or_variable(global.id, "TENURE_ID")?;
+        let named_config = config.as_deref().map(rereadable);
+        let (folder, file) = load_config(config)?;
+        let store = match (or_variable(global.store, "TENURE_STORE")?, file.store) {
             (Some(store), _) => locate(&store, Path::new("."))?,
             (None, Some(store)) => locate(&store, &folder)?,
             (None, None) => default_store()?,
         };
         let host = || Name::new(rustix::system::uname().nodename().to_string_lossy());
-        let label = global.id.or(file.id).map_or_else(host, Ok);
-        let cluster = global.cluster.or(file.cluster).map_or_else(|| Name::new("default"), Ok);
+        let label = label.or(file.id).map_or_else(host, Ok);
+        let cluster = cluster.or(file.cluster).map_or_else(|| Name::new("default"), Ok);
         Ok(Self {
             store,
             cluster: cluster.map_err(Failure::usage)?,
@@ -58,6 +64,17 @@ impl Settings {
 
     pub async fn open(&self) -> Result<Cluster> {
         Ok(Store::open(&self.store).await?.cluster(&self.cluster)?)
+    }
+}
+
+/// An empty variable is refused: taken as unset, it could move this host to a store of its own.
+fn or_variable<T: FromStr<Err: Display>>(option: Option<T>, variable: &str) -> Result<Option<T>> {
+    let refuse = |cause: &dyn Display| Failure::usage(format!("{variable}: {cause}"));
+    match (option, env::var(variable)) {
+        (option @ Some(_), _) | (option, Err(VarError::NotPresent)) => Ok(option),
+        (None, Err(VarError::NotUnicode(_))) => Err(refuse(&"it is not UTF-8")),
+        (None, Ok(text)) if text.is_empty() => Err(refuse(&"it is empty; set it or unset it")),
+        (None, Ok(text)) => text.parse().map(Some).map_err(|error| refuse(&error)),
     }
 }
 
@@ -75,9 +92,23 @@ fn load_config(named: Option<PathBuf>) -> Result<(PathBuf, ConfigFile)> {
     let file = toml::from_str(&text).map_err(|error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
         let line = before.filter(|&byte| byte == b'\n').count() + 1;
-        Failure::usage(format!("{}:{line}: {}", path.display(), error.message()))
+        let pasted = text.lines().nth(line - 1).and_then(pasted_character).unwrap_or_default();
+        Failure::usage(format!("{}:{line}: {}{pasted}", path.display(), error.message()))
     })?;
     Ok((path.parent().unwrap_or(&path).to_owned(), file))
+}
+
+/// Points out what a web page or a word processor puts in a line, and the eye passes over.
+fn pasted_character(line: &str) -> Option<String> {
+    line.chars().find_map(|character| {
+        let kind = match character {
+            '\u{2018}'..='\u{201f}' => "a curly quote",
+            '\u{200b}' | '\u{feff}' => "an invisible character",
+            _ if character.is_whitespace() && !character.is_ascii() => "an unusual space",
+            _ => return None,
+        };
+        Some(format!("; the line has {kind} (U+{:04X})", u32::from(character)))
+    })
 }
 
 /// A pipe can be read only once, so an empty file stands in for it.
@@ -89,7 +120,7 @@ fn read(path: &Path) -> Result<String> {
     let name = path.to_string_lossy();
     let is_misplaced_url = name.contains(['@', '=']) && Store::url_may_hold_secret(&name);
     let name = if is_misplaced_url { "a file name that looks like a URL" } else { &name };
-    let refuse = |cause: &dyn std::fmt::Display| Failure::usage(format!("{name}: {cause}"));
+    let refuse = |cause: &dyn Display| Failure::usage(format!("{name}: {cause}"));
     let file = fs::File::open(path).map(|file| std::io::Read::take(file, MAX_FILE_BYTES + 1));
     match file.and_then(std::io::read_to_string) {
         Ok(text) if text.len() as u64 > MAX_FILE_BYTES => Err(refuse(&"it is larger than 1 MiB")),

@@ -1,5 +1,7 @@
 //! One run of the command, inside the guard: carrying out what the supervisor decides.
 
+use std::env;
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::process::{Command, Stdio};
@@ -49,7 +51,7 @@ impl<'a> Environment<'a> {
         Ok(Self { brief, token, store, _secret })
     }
 
-    fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command
             .env("TENURE_LEASE", self.brief.lease.as_str())
@@ -80,11 +82,7 @@ impl<'a> Job<'a> {
         linux::prepare(&mut command, brief.ignored_signals.clone(), _tripwire.as_ref(), lent);
         let child = command.args(&brief.command[1..]).spawn().map_err(|error| {
             lent.and(terminal.as_ref()).map(Terminal::restore);
-            let (status, cause) = match error.kind() {
-                ErrorKind::NotFound => (127, "command not found".to_owned()),
-                _ => (126, error.to_string()),
-            };
-            Ending::NotStarted { status, cause: format!("{}: {cause}", brief.command[0].display()) }
+            not_started(&brief.command[0], &error)
         })?;
         Ok(Self {
             supervisor,
@@ -236,4 +234,17 @@ impl<'a> Job<'a> {
             _ = kill_process_group(check, Signal::KILL);
         }
     }
+}
+
+/// As a shell reports it. A folder in PATH that may not be searched is no sign of the program.
+fn not_started(program: &OsStr, error: &io::Error) -> Ending {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let exists = program.as_encoded_bytes().contains(&b'/')
+        || env::split_paths(&path).any(|folder| folder.join(program).exists());
+    let (status, cause) = match error.kind() {
+        ErrorKind::PermissionDenied if exists => (126, error.to_string()),
+        ErrorKind::NotFound | ErrorKind::PermissionDenied => (127, "command not found".to_owned()),
+        _ => (126, error.to_string()),
+    };
+    Ending::NotStarted { status, cause: format!("{}: {cause}", program.display()) }
 }

@@ -195,8 +195,14 @@ impl Wrapper {
     }
 
     async fn replace_guard(&mut self) -> Result<()> {
-        _ = self.guard_process.kill().await;
+        _ = self.guard_process.start_kill();
+        let own_status = self.guard_process.wait().await.ok().and_then(|status| status.code());
         tree::clear(&self.inherited).await;
+        // A guard that was not killed has failed, and so would the next.
+        if let Some(status) = own_status {
+            let message = format!("the guard process failed with status {status}");
+            return Err(Failure::new(failure::OTHER, message));
+        }
         (self.guard, self.guard_process) = start_guard(&self.brief)?;
         self.name_member();
         Ok(())

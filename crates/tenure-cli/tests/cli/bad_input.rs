@@ -67,6 +67,21 @@ fn bad_names_are_refused() {
 }
 
 #[test]
+fn an_empty_variable_is_refused_unless_an_option_overrides_it() {
+    let site = Site::sqlite();
+    for (variable, option) in [
+        ("TENURE_STORE", "--store sqlite:store.db"),
+        ("TENURE_CONFIG", "--config /dev/null"),
+        ("TENURE_CLUSTER", "--cluster one"),
+        ("TENURE_ID", "--id a"),
+    ] {
+        let lock = || site.tenure("lock job").env(variable, "");
+        refused(lock(), 2, &format!("{variable}: it is empty"));
+        lock().words(option).words("-- true").finish().exits(0);
+    }
+}
+
+#[test]
 fn bad_urls_are_refused() {
     let site = Site::sqlite();
     for (url, text) in [
@@ -97,6 +112,8 @@ fn bad_config_files_are_refused_with_their_line() {
         (b"store = sqlite:x", "bad.toml:1: "),
         (b"id = 'a'\nid = 'b'", "bad.toml:2: duplicate key"),
         (b"id = '\xff'", "UTF-8"),
+        ("id\u{a0}= 'a'".as_bytes(), "an unusual space (U+00A0)"),
+        ("id = “a”".as_bytes(), "a curly quote"),
     ] {
         site.write("bad.toml", contents);
         refused(with("bad.toml"), 2, text);

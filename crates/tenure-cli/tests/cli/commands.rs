@@ -1,6 +1,7 @@
 //! A command behaves as it would without the wrapper.
 
 use std::fs::File;
+use std::os::unix::fs::DirBuilderExt;
 
 use rustix::process::Signal;
 
@@ -41,8 +42,11 @@ fn input_output_and_arguments_pass_through(site: &Site) {
 
 fn a_command_that_cannot_start_is_reported_as_a_shell_would(site: &Site) {
     site.write("plain", "true");
+    std::fs::DirBuilder::new().mode(0o600).create(site.path("closed")).unwrap();
     for verb in ["lock", "run"] {
-        let start = |program| site.tenure(verb).words("job --quiet --").arg(program).finish();
+        let tenure = || site.shell(r#"PATH=closed:.:$PATH exec tenure "$@""#).arg("sh").arg(verb);
+        let start = |program| tenure().words("job --quiet --").arg(program).finish();
+        start("plain").refuses(126, "plain: Permission denied");
         start("no-such-program").refuses(127, "no-such-program: command not found");
         start("./plain").refuses(126, "./plain: Permission denied");
         start("/").refuses(126, "/: ");

@@ -88,3 +88,28 @@ fn a_command_that_ignores_a_handover_is_killed_before_its_successor_starts() {
     site.began(2, "b");
     assert_eq!(site.story(), ["a began", "a ignored", "b began"]);
 }
+
+#[test]
+fn a_stop_timeout_lets_a_handover_take_longer_than_the_lease() {
+    let site = Site::sqlite();
+    let script = "trap 'note draining; await drained; note drained; exit 0' TERM; begin; idle";
+    let _holder = site.run("a", SHORT).words("--stop-timeout 5m").script(script).start();
+    site.began(1, "a");
+    let _standby = site.standby("b", LONG);
+    let handover = site.tenure("handover job").start();
+    site.noted("a draining");
+    site.await_heartbeats("a", 7);
+    site.open_gate("drained");
+    handover.finish().exits(0);
+    site.began(2, "b");
+    assert_eq!(site.story(), ["a began", "a draining", "a drained", "b began"]);
+}
+
+#[test]
+fn a_lone_member_takes_a_released_lease_back_under_a_new_token() {
+    let site = Site::sqlite();
+    let _holder = site.run("a", LONG).script("begin; idle").start();
+    let first = site.began(1, "a");
+    site.tenure("release job").finish().exits(0);
+    assert!(site.began(2, "a").token > first.token);
+}

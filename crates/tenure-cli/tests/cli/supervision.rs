@@ -267,3 +267,15 @@ fn work_that_must_finish_outlives_its_wrapper_and_then_frees_the_lease() {
     site.began(2, "b");
     assert_eq!(site.story(), ["a began", "a finished", "b began"]);
 }
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_guard_that_cannot_start_is_not_tried_for_ever() {
+    let site = Site::sqlite();
+    // Started through the dynamic loader, the program cannot find itself again.
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let loader = maps.split_whitespace().find(|path| path.contains("/ld-")).unwrap();
+    let run = site.program(loader).arg(crate::harness::TENURE).words("run job -- true");
+    run.finish().exits(70).says("the guard process failed");
+    assert_eq!(site.owner("job")["state"], "free");
+}
