@@ -14,7 +14,7 @@ use tenure::{Clock, Moment, Store, Token};
 use super::linux::{self, Backstop, Tripwire};
 use super::protocol::{Brief, Ending, Report};
 use super::terminal::Terminal;
-use super::tree;
+use super::tree::{self, Pauses};
 use crate::failure;
 
 pub struct Job<'a> {
@@ -26,6 +26,8 @@ pub struct Job<'a> {
     leader_reaped: bool,
     check: Option<Pid>,
     killed: bool,
+    next_sweep: Moment,
+    pauses: Pauses,
     terminal: Option<Terminal>,
     wants_terminal: bool,
     backstop: Option<Backstop>,
@@ -91,6 +93,8 @@ impl<'a> Job<'a> {
             leader_reaped: false,
             check: None,
             killed: false,
+            next_sweep: Moment::ZERO,
+            pauses: Pauses::default(),
             wants_terminal: brief.foreground,
             terminal,
             backstop,
@@ -191,14 +195,15 @@ impl<'a> Job<'a> {
         by_job_control.then(|| Report::Suspended { had_terminal: terminal.take_back(self.leader) })
     }
 
-    /// Reading the process table is slow, and the group is usually all there is. So the first round
-    /// is for the group alone.
+    /// Listing the tree is slow, and the group is usually all there is. So the first round is for
+    /// the group alone. Later ones leave a pause, or the dead would never be reaped.
     fn kill(&mut self) {
         self.abort_check();
-        if std::mem::replace(&mut self.killed, true) || self.leader_reaped {
-            self.signal_tree(&[Signal::KILL]);
-        } else {
+        if !std::mem::replace(&mut self.killed, true) && !self.leader_reaped {
             self.signal_group(Signal::KILL);
+        } else if self.next_sweep <= Clock::SYSTEM.now() {
+            self.signal_tree(&[Signal::KILL]);
+            self.next_sweep = Clock::SYSTEM.now() + self.pauses.next();
         }
     }
 

@@ -5,6 +5,7 @@
 //! outliving its parent outside the process group.
 #![allow(unsafe_code)]
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
@@ -221,9 +222,52 @@ pub fn process(id: Pid) -> Option<Process> {
     Some(Process { id, parent, group, started: fields.nth(16)?.parse().ok()? })
 }
 
-pub fn processes() -> impl Iterator<Item = Process> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| process(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?))
+/// Finds a process's children.
+pub enum ProcessTable {
+    /// The kernel lists them, so the cost does not grow with the host's other processes.
+    Indexed,
+    /// Every process by its parent, for a kernel that was built without those lists.
+    Scanned(HashMap<i32, Vec<Process>>),
+}
+
+impl ProcessTable {
+    pub fn open() -> Self {
+        if fs::exists("/proc/thread-self/children").unwrap_or(false) {
+            Self::Indexed
+        } else {
+            Self::scan()
+        }
+    }
+
+    fn scan() -> Self {
+        let mut table: HashMap<_, Vec<_>> = HashMap::new();
+        let ids = entries("/proc").filter_map(|entry| parse_id(entry.file_name().to_str()?));
+        ids.filter_map(process).for_each(|it| table.entry(it.parent).or_default().push(it));
+        Self::Scanned(table)
+    }
+
+    /// Ask once for each parent.
+    pub fn children(&mut self, parent: Pid) -> Vec<Process> {
+        let parent = parent.as_raw_nonzero().get();
+        if let Self::Scanned(table) = self {
+            return table.remove(&parent).unwrap_or_default();
+        }
+        let lists: String = entries(&format!("/proc/{parent}/task"))
+            .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+            .collect();
+        let listed = lists.split_whitespace().filter_map(parse_id).filter_map(process);
+        // Since it was listed it may have been orphaned, or its id may have passed to a stranger.
+        let own = std::process::id().cast_signed();
+        listed.filter(|child| child.parent == parent || child.parent == own).collect()
+    }
+}
+
+fn entries(folder: &str) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+fn parse_id(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok()?)
 }
 
 /// Refuses a /proc from another PID namespace, whose ids would name other processes.
@@ -233,4 +277,20 @@ pub fn check_process_table() -> io::Result<()> {
         return Ok(());
     }
     Err(io::Error::other("supervising a command needs /proc, mounted for this PID namespace"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_is_found_with_and_without_the_kernels_lists() {
+        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        let found = [ProcessTable::open(), ProcessTable::scan()].map(|mut table| {
+            let children = table.children(rustix::process::getpid());
+            children.iter().any(|it| it.id == Pid::from_child(&child))
+        });
+        child.kill().and_then(|()| child.wait()).unwrap();
+        assert_eq!(found, [true, true]);
+    }
 }

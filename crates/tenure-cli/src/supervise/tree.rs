@@ -1,23 +1,37 @@
 //! Finding and signalling this process's own descendants, and nobody else.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use rustix::process::{Signal, WaitId, WaitIdOptions, WaitOptions};
 
-use super::linux::{self, Process};
+use super::linux::{self, Process, ProcessTable};
+
+/// The pauses between rounds of KILL. They grow, since some processes cannot be killed.
+#[derive(Default)]
+pub struct Pauses(Duration);
+
+impl Pauses {
+    pub fn next(&mut self) -> Duration {
+        self.0 = (self.0 * 2).clamp(Duration::from_millis(1), Duration::from_millis(100));
+        self.0
+    }
+}
 
 /// All descendants, leaving out the children in `spared` with theirs.
 pub fn descendants(spared: &[Process]) -> Vec<Process> {
-    let mut children: HashMap<i32, Vec<Process>> = HashMap::new();
-    for process in linux::processes().filter(|it| !spared.iter().any(|spare| same(spare, it))) {
-        children.entry(process.parent).or_default().push(process);
-    }
-    let own = rustix::process::getpid().as_raw_nonzero().get();
-    let mut found = children.remove(&own).unwrap_or_default();
+    let mut table = ProcessTable::open();
+    let mut children_of = |parent| {
+        let children = table.children(parent).into_iter();
+        children.filter(|child| !spared.iter().any(|spare| same(spare, child)))
+    };
+    let mut found: Vec<_> = children_of(rustix::process::getpid()).collect();
     let mut next = 0;
-    while let Some(parent) = found.get(next) {
-        found.extend(children.remove(&parent.id.as_raw_nonzero().get()).unwrap_or_default());
+    while let Some(&parent) = found.get(next) {
+        let children = children_of(parent.id);
+        // If the id has passed to a stranger meanwhile, these are the stranger's.
+        if linux::process(parent.id).is_none_or(|current| same(&current, &parent)) {
+            found.extend(children);
+        }
         next += 1;
     }
     found
@@ -39,7 +53,7 @@ pub fn signal(process: &Process, signal: Signal) {
 
 /// Kills and reaps descendants until only `spared` ones are left.
 pub async fn clear(spared: &[Process]) {
-    let mut pause = Duration::from_millis(1);
+    let mut pauses = Pauses::default();
     loop {
         let left = descendants(spared);
         if left.is_empty() {
@@ -49,8 +63,7 @@ pub async fn clear(spared: &[Process]) {
             signal(process, Signal::KILL);
             _ = rustix::process::waitpid(Some(process.id), WaitOptions::NOHANG);
         }
-        tokio::time::sleep(pause).await;
-        pause = (pause * 2).min(Duration::from_millis(100));
+        tokio::time::sleep(pauses.next()).await;
     }
 }
 

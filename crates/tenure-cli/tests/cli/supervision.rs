@@ -279,3 +279,14 @@ fn a_guard_that_cannot_start_is_not_tried_for_ever() {
     run.finish().exits(70).says("the guard process failed");
     assert_eq!(site.owner("job")["state"], "free");
 }
+
+#[test]
+fn a_tree_that_takes_long_to_list_is_still_cleared() {
+    let site = Site::sqlite();
+    let script = "for _ in $(seq 500); do setsid sleep 600 & done; begin; wait";
+    let holder = site.run("a", LONG).script(script).start();
+    site.began(1, "a");
+    let _standby = site.standby("b", LONG);
+    holder.signal(Signal::KILL);
+    site.began(2, "b");
+}
