@@ -25,6 +25,13 @@ fn the_promises_hold_under_every_kind_of_fault() {
 }
 
 #[test]
+fn a_release_or_cancel_that_dies_unsent_is_no_slow_succession() {
+    for seed in [875_887, 986_477] {
+        assert_eq!(simulate(seed).violation, None, "{}", replay_command(seed));
+    }
+}
+
+#[test]
 fn a_seed_replays_the_same_run() {
     for seed in 0..10 {
         let traced = trace(seed);

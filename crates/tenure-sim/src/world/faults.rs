@@ -78,7 +78,12 @@ impl World {
                 None => self.speed[want.lease].die_in_line(self.now, &config),
             }
         }
-        // A release that the store has yet to see may die with its process.
+        // A release or a cancel that the store has yet to see may die with its process.
+        for (name, speed) in self.plan.names.iter().zip(&mut self.speed) {
+            if process.dropping.contains(name) {
+                speed.die_in_line(self.now, &config);
+            }
+        }
         let standing = self.oracle.grants.iter_mut().filter(|grant| grant.vacated_at.is_none());
         standing.filter(|grant| grant.process == index).for_each(|grant| grant.let_go_at = None);
         match (process.run, proved) {
