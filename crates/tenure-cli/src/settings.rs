@@ -1,8 +1,11 @@
 //! Which store, cluster and label: from options, variables, the config file and defaults.
 
-use std::fs;
+use std::env::VarError;
+use std::fmt::Display;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::{env, fs};
 
 use tenure::{Cluster, Name, Store};
 
@@ -24,17 +27,19 @@ pub struct Settings {
 
 impl Settings {
     pub fn resolve(global: Global) -> Result<Self> {
-        let named_config = global.config.as_deref().map(rereadable);
-        let file = ConfigFile::load(global.config.as_deref())?;
-        let store = match (global.store, &file.store) {
+        let config = or_variable(global.config, "TENURE_CONFIG")?;
+        let cluster = or_variable(global.cluster, "TENURE_CLUSTER")?;
+        let label = or_variable(global.id, "TENURE_ID")?;
+        let named_config = config.as_deref().map(rereadable);
+        let file = ConfigFile::load(config.as_deref())?;
+        let store = match (or_variable(global.store, "TENURE_STORE")?, &file.store) {
             (Some(store), _) => locate(&store, Path::new("."))?,
             (None, Some(store)) => locate(store, file.folder())?,
             (None, None) => default_store()?,
         };
         let host = || Name::new(rustix::system::uname().nodename().to_string_lossy());
-        let label = global.id.or(file.id.clone()).map_or_else(host, Ok);
-        let cluster =
-            global.cluster.or(file.cluster.clone()).map_or_else(|| Name::new("default"), Ok);
+        let label = label.or(file.id.clone()).map_or_else(host, Ok);
+        let cluster = cluster.or(file.cluster.clone()).map_or_else(|| Name::new("default"), Ok);
         Ok(Self {
             store,
             cluster: cluster.map_err(Failure::usage)?,
@@ -53,6 +58,17 @@ impl Settings {
 
     pub async fn open(&self) -> Result<Cluster> {
         Ok(Store::open(&self.store).await?.cluster(&self.cluster)?)
+    }
+}
+
+/// An empty variable is refused: taken as unset, it could move this host to a store of its own.
+fn or_variable<T: FromStr<Err: Display>>(option: Option<T>, variable: &str) -> Result<Option<T>> {
+    let refuse = |cause: &dyn Display| Failure::usage(format!("{variable}: {cause}"));
+    match (option, env::var(variable)) {
+        (option @ Some(_), _) | (option, Err(VarError::NotPresent)) => Ok(option),
+        (None, Err(VarError::NotUnicode(_))) => Err(refuse(&"it is not UTF-8")),
+        (None, Ok(text)) if text.is_empty() => Err(refuse(&"it is empty; set it or unset it")),
+        (None, Ok(text)) => text.parse().map(Some).map_err(|error| refuse(&error)),
     }
 }
 

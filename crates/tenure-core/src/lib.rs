@@ -14,9 +14,10 @@ macro_rules! planted {
 
 #[cfg(not(all(feature = "planted-bugs", debug_assertions)))]
 macro_rules! planted {
-    ($right:expr, $bug:ident => $wrong:expr) => {
-        $right
-    };
+    ($right:expr, $bug:ident => $wrong:expr) => {{
+        let right = $right;
+        right
+    }};
 }
 
 pub mod basis;

@@ -88,8 +88,9 @@ impl ConfigFile {
     /// Blames `key`, which is at the byte `offset`.
     pub fn refusal(&self, offset: usize, key: &str, cause: impl std::fmt::Display) -> Failure {
         let line = self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
+        let pasted = self.text.lines().nth(line - 1).and_then(pasted_character).unwrap_or_default();
         let key = if key.is_empty() { String::new() } else { format!("{key}: ") };
-        Failure::usage(format!("{}:{line}: {key}{cause}", self.path.display()))
+        Failure::usage(format!("{}:{line}: {key}{cause}{pasted}", self.path.display()))
     }
 }
 
@@ -113,6 +114,19 @@ impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
         Self::read(&toml::Value::deserialize(from)?)
     }
+}
+
+/// Points out what a web page or a word processor puts in a line, and the eye passes over.
+fn pasted_character(line: &str) -> Option<String> {
+    line.chars().find_map(|character| {
+        let kind = match character {
+            '\u{2018}'..='\u{201f}' => "a curly quote",
+            '\u{200b}' | '\u{feff}' => "an invisible character",
+            _ if character.is_whitespace() && !character.is_ascii() => "an unusual space",
+            _ => return None,
+        };
+        Some(format!("; the line has {kind} (U+{:04X})", u32::from(character)))
+    })
 }
 
 /// A small text file, without its byte-order mark.

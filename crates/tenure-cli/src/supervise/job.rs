@@ -1,5 +1,6 @@
 //! One run of the command, inside the guard: carrying out what the supervisor decides.
 
+use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -11,10 +12,11 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group
 use tenure::supervise::{Action, Supervisor};
 use tenure::{Clock, Moment, Store, Token};
 
+use super::Plan;
 use super::linux::{self, Backstop, Tripwire};
 use super::protocol::{Brief, Ending, Report};
 use super::terminal::Terminal;
-use super::tree;
+use super::tree::{self, Pauses};
 use crate::failure;
 
 pub struct Job<'a> {
@@ -26,6 +28,8 @@ pub struct Job<'a> {
     leader_reaped: bool,
     check: Option<Pid>,
     killed: bool,
+    next_sweep: Moment,
+    pauses: Pauses,
     terminal: Option<Terminal>,
     wants_terminal: bool,
     backstop: Option<Backstop>,
@@ -87,19 +91,7 @@ impl<'a> Job<'a> {
         linux::prepare(&mut command, brief.ignored_signals.clone(), _tripwire.as_ref(), lent);
         let child = command.spawn().map_err(|error| {
             lent.and(terminal.as_ref()).map(Terminal::restore);
-            let directory = brief.plan.directory.as_deref().map(Path::new);
-            let missing = directory.filter(|directory| !directory.is_dir()).map(Path::display);
-            let (status, cause) = match error.kind() {
-                _ if let Some(directory) = missing => {
-                    (126, format!("there is no folder {directory}"))
-                }
-                ErrorKind::NotFound => (127, "command not found".to_owned()),
-                _ => (126, error.to_string()),
-            };
-            Ending::NotStarted {
-                status,
-                cause: format!("{}: {cause}", brief.plan.command[0].display()),
-            }
+            not_started(&brief.plan, &error)
         })?;
         Ok(Self {
             supervisor,
@@ -108,6 +100,8 @@ impl<'a> Job<'a> {
             leader_reaped: false,
             check: None,
             killed: false,
+            next_sweep: Moment::ZERO,
+            pauses: Pauses::default(),
             wants_terminal: brief.foreground,
             terminal,
             backstop,
@@ -208,14 +202,15 @@ impl<'a> Job<'a> {
         by_job_control.then(|| Report::Suspended { had_terminal: terminal.take_back(self.leader) })
     }
 
-    /// Reading the process table is slow, and the group is usually all there is. So the first round
-    /// is for the group alone.
+    /// Listing the tree is slow, and the group is usually all there is. So the first round is for
+    /// the group alone. Later ones leave a pause, or the dead would never be reaped.
     fn kill(&mut self) {
         self.abort_check();
-        if std::mem::replace(&mut self.killed, true) || self.leader_reaped {
-            self.signal_tree(&[Signal::KILL]);
-        } else {
+        if !std::mem::replace(&mut self.killed, true) && !self.leader_reaped {
             self.signal_group(Signal::KILL);
+        } else if self.next_sweep <= Clock::SYSTEM.now() {
+            self.signal_tree(&[Signal::KILL]);
+            self.next_sweep = Clock::SYSTEM.now() + self.pauses.next();
         }
     }
 
@@ -251,4 +246,20 @@ impl<'a> Job<'a> {
             _ = kill_process_group(check, Signal::KILL);
         }
     }
+}
+
+/// As a shell reports it. A folder in PATH that may not be searched is no sign of the program.
+fn not_started(plan: &Plan, error: &io::Error) -> Ending {
+    let (program, directory) = (&plan.command[0], plan.directory.as_deref().map(Path::new));
+    let missing = directory.filter(|directory| !directory.is_dir()).map(Path::display);
+    let path = env::var_os("PATH").unwrap_or_default();
+    let exists = program.as_encoded_bytes().contains(&b'/')
+        || env::split_paths(&path).any(|folder| folder.join(program).exists());
+    let (status, cause) = match error.kind() {
+        _ if let Some(folder) = missing => (126, format!("there is no folder {folder}")),
+        ErrorKind::PermissionDenied if exists => (126, error.to_string()),
+        ErrorKind::NotFound | ErrorKind::PermissionDenied => (127, "command not found".to_owned()),
+        _ => (126, error.to_string()),
+    };
+    Ending::NotStarted { status, cause: format!("{}: {cause}", program.display()) }
 }

@@ -62,8 +62,10 @@ impl GuardProcess {
         _ = tokio::time::timeout(Duration::from_secs(1), self.process.wait()).await;
     }
 
-    pub async fn kill(&mut self) {
-        _ = self.process.kill().await;
+    /// Returns its exit status, if it had ended by itself.
+    pub async fn kill(&mut self) -> Option<i32> {
+        _ = self.process.start_kill();
+        self.process.wait().await.ok()?.code()
     }
 }
 

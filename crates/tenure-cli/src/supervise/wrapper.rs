@@ -143,8 +143,13 @@ impl Wrapper {
     }
 
     async fn replace_guard(&mut self) -> Result<()> {
-        self.guard.kill().await;
+        let own_status = self.guard.kill().await;
         tree::clear(|| self.inherited.clone()).await;
+        // A guard that was not killed has failed, and so would the next.
+        if let Some(status) = own_status {
+            let message = format!("the guard process failed with status {status}");
+            return Err(Failure::new(failure::OTHER, message));
+        }
         self.guard = start_guard(&self.brief)?;
         self.name_member();
         Ok(())

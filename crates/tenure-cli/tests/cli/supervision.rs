@@ -267,3 +267,26 @@ fn work_that_must_finish_outlives_its_wrapper_and_then_frees_the_lease() {
     site.began(2, "b");
     assert_eq!(site.story(), ["a began", "a finished", "b began"]);
 }
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_guard_that_cannot_start_is_not_tried_for_ever() {
+    let site = Site::sqlite();
+    // Started through the dynamic loader, the program cannot find itself again.
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let loader = maps.split_whitespace().find(|path| path.contains("/ld-")).unwrap();
+    let run = site.program(loader).arg(crate::harness::TENURE).words("run job -- true");
+    run.finish().exits(70).says("the guard process failed");
+    assert_eq!(site.owner("job")["state"], "free");
+}
+
+#[test]
+fn a_tree_that_takes_long_to_list_is_still_cleared() {
+    let site = Site::sqlite();
+    let script = "for _ in $(seq 500); do setsid sleep 600 & done; begin; wait";
+    let holder = site.run("a", LONG).script(script).start();
+    site.began(1, "a");
+    let _standby = site.standby("b", LONG);
+    holder.signal(Signal::KILL);
+    site.began(2, "b");
+}
