@@ -36,7 +36,8 @@ impl Lane {
     /// Returns whether callers have waited long enough.
     pub fn fail(&mut self, now: Moment, config: &LeaseConfig) -> bool {
         self.failures = self.failures.saturating_add(1);
-        self.free_at = Some(now + config.poll_interval() / 8 * (1 << self.failures.min(3)));
+        let pause = config.poll_interval() / 8 * (1 << self.failures.min(10));
+        self.free_at = Some(now + pause.min(LeaseConfig::default().poll_interval()));
         self.failures >= PATIENCE
     }
 }

@@ -1,6 +1,7 @@
 //! The one heartbeat that keeps all of a member's leases.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::history::Knowledge;
 use super::{Event, MemberMachine, Sent};
@@ -27,18 +28,27 @@ impl Heartbeat {
     /// A slow attempt is not cancelled when the next starts: on a store that is merely slow, its
     /// answer is the first to come.
     pub fn send(&mut self, now: Moment, number: u64, profile: &Profile) -> (Call, Moment) {
-        self.send_at = now + profile.config.slice();
+        let config = &profile.config;
+        self.send_at = now + self.eased(config.slice(), LeaseConfig::slice);
         let call = match self.confirmed {
             Some(_) => Call::Renew { member: profile.id, beat: number },
             None => Call::Join { profile: profile.clone(), number },
         };
-        (call, now + profile.config.duration() / 2)
+        (call, now + config.duration() / 2)
+    }
+
+    /// A member with no validity to defend slows down to the pace of the default timings. Otherwise
+    /// members with short leases would keep a struggling store from recovering.
+    fn eased(&self, pause: Duration, usual: fn(&LeaseConfig) -> Duration) -> Duration {
+        let doublings = if self.confirmed.is_some() { 0 } else { self.failures.min(10) };
+        (pause * (1 << doublings)).min(usual(&LeaseConfig::default()).max(pause))
     }
 
     /// Returns whether callers have waited long enough.
     pub fn fail(&mut self, now: Moment, config: &LeaseConfig) -> bool {
         self.failures = self.failures.saturating_add(1);
-        self.send_at = self.send_at.min(now + config.poll_interval());
+        self.send_at =
+            self.send_at.min(now + self.eased(config.poll_interval(), LeaseConfig::poll_interval));
         self.failures >= PATIENCE
     }
 

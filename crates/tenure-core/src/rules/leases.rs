@@ -2,7 +2,7 @@
 
 use super::{LeaseRow, MemberRow, Stored, Transaction};
 use crate::basis::{
-    Batch, Claim, Grant, Hint, Lease, MemberInfo, Outcome, Publication, Reply, Standing,
+    Batch, Claim, Grant, Hint, Lease, MemberInfo, Outcome, PAGE, Publication, Reply, Standing,
     StoreError, StoreErrorKind, Written,
 };
 use crate::{MemberId, Name, Token};
@@ -154,6 +154,29 @@ impl Transaction<'_> {
             (_, ended) => (None, ended.map(|lease| lease.label)),
         };
         Ok(Some(Lease { name: name.clone(), grant, predecessor, standbys }))
+    }
+
+    /// A short page is the last, so rows that show nothing are made up for.
+    pub(super) fn list(
+        &mut self,
+        mut after: Option<Name>,
+        until: Option<&Name>,
+    ) -> Stored<Vec<Lease>> {
+        let mut leases = Vec::new();
+        loop {
+            let room = PAGE - leases.len();
+            let mut names = self.tables.names(after.as_ref(), room)?;
+            names.retain(|name| {
+                Some(name) > after.as_ref() && until.is_none_or(|until| name < until)
+            });
+            for name in &names {
+                leases.extend(self.read(name)?);
+            }
+            if names.len() < room || leases.len() == PAGE {
+                return Ok(leases);
+            }
+            after = names.pop();
+        }
     }
 
     pub(super) fn ask(

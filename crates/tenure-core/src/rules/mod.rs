@@ -17,7 +17,7 @@ pub use self::records::apply_records;
 pub use self::tables::{
     ClusterRow, LeaseRow, MemberRow, StoreRow, Stored, Tables, TurnRow, WallTime,
 };
-use crate::basis::{Call, Hint, PAGE, Reply};
+use crate::basis::{Call, Hint, Reply};
 use crate::{MemberId, Name, Token};
 
 /// The answer to a call, and whom to nudge once it is committed.
@@ -77,10 +77,7 @@ impl Transaction<'_> {
             Call::Forget { known } => self.forget(*known).map(Reply::Done),
             Call::Read { name } => Ok(Reply::Leases(self.read(name)?.into_iter().collect())),
             Call::List { after, until } => {
-                let mut names = self.tables.names(after.as_ref(), PAGE)?;
-                names.retain(|name| until.as_ref().is_none_or(|until| name < until));
-                let leases = names.iter().filter_map(|name| self.read(name).transpose());
-                leases.collect::<Stored<_>>().map(Reply::Leases)
+                self.list(after.clone(), until.as_ref()).map(Reply::Leases)
             }
             Call::Ask { name, token, successor } => {
                 self.ask(name, *token, *successor).map(Reply::Done)

@@ -72,7 +72,10 @@ impl Cluster {
         let mut leases: Vec<Lease> = Vec::new();
         loop {
             let after = leases.last().map(|lease| &lease.name).or(after.as_ref()).cloned();
-            let page = self.read(Call::List { after, until: until.clone() }).await?;
+            let page = self.read(Call::List { after: after.clone(), until: until.clone() }).await?;
+            if page.last().is_some_and(|last| Some(&last.name) <= after.as_ref()) {
+                return Err(StoreError::misfit().into());
+            }
             let is_last = page.len() < PAGE;
             leases.extend(page);
             if is_last {
