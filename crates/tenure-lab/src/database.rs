@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::postgres::program_folder;
 use crate::process::{command, run};
-use crate::url::Url;
+use crate::url::{Url, with_database};
 
 /// The password of every role that owns a fresh database.
 pub const PASSWORD: &str = "lab-password";
@@ -36,10 +36,21 @@ pub fn psql(url: &str, sql: &str) -> Result<String> {
 /// If that variable is not set or the database cannot be made.
 #[track_caller]
 pub fn shared_database() -> String {
-    let admin_url = std::env::var("TENURE_TEST_POSTGRES").expect(
+    create(&shared_server())
+        .expect("cannot create a database on the server in TENURE_TEST_POSTGRES")
+}
+
+/// The superuser's URL for a database from [`shared_database`].
+#[track_caller]
+pub fn shared_admin_url(database: &str) -> String {
+    with_database(&shared_server(), database).expect("TENURE_TEST_POSTGRES must hold a URL")
+}
+
+#[track_caller]
+fn shared_server() -> String {
+    std::env::var("TENURE_TEST_POSTGRES").expect(
         "TENURE_TEST_POSTGRES must hold a PostgreSQL superuser's URL; `cargo xtask test` sets it",
-    );
-    create(&admin_url).expect("cannot create a database on the server in TENURE_TEST_POSTGRES")
+    )
 }
 
 /// Creates a database and an owner of the same name, and returns the owner's URL.

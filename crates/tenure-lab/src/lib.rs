@@ -4,7 +4,9 @@
 //! started them dies. Under root they run as `nobody`.
 
 mod authority;
+mod clock;
 mod database;
+mod mount;
 mod pgbouncer;
 mod port;
 mod postgres;
@@ -14,9 +16,10 @@ mod url;
 mod wait;
 
 pub use authority::{Authority, Identity};
-pub use database::{PASSWORD, psql, shared_database};
+pub use database::{PASSWORD, psql, shared_admin_url, shared_database};
+pub use mount::Mount;
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Postgres, PostgresBuilder, program_folder};
 pub use relay::Relay;
-pub use url::database_name;
+pub use url::{database_name, with_database};
 pub use wait::wait_until;

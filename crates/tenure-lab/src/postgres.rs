@@ -8,10 +8,14 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::authority::{Authority, Identity};
+use crate::clock;
 use crate::database::{self, psql};
 use crate::port::Port;
-use crate::process::{Server, command, run, server_command, server_folder, write_server_file};
+use crate::process::{
+    PATIENCE, Server, command, run, server_command, server_folder, write_server_file,
+};
 use crate::url::database_name;
+use crate::wait::poll;
 
 /// The folder with `postgres`, `psql` and the rest: `TENURE_TEST_POSTGRES_BIN`, or else Debian's newest version.
 pub fn program_folder() -> Result<PathBuf> {
@@ -32,6 +36,7 @@ pub struct PostgresBuilder {
     settings: String,
     rules: String,
     password_auth: bool,
+    false_clock: bool,
     tls: Option<(String, Identity)>,
 }
 
@@ -45,6 +50,12 @@ impl PostgresBuilder {
     /// Makes ordinary roles log in with SCRAM.
     pub fn password_auth(mut self) -> Self {
         self.password_auth = true;
+        self
+    }
+
+    /// Runs the server under libfaketime, for [`Postgres::set_clock`].
+    pub fn false_clock(mut self) -> Self {
+        self.false_clock = true;
         self
     }
 
@@ -88,6 +99,9 @@ impl PostgresBuilder {
             write_server_file(&data.join("root.crt"), root)?;
             write_server_file(&data.join("server.crt"), &identity.certificate)?;
             write_server_file(&data.join("server.key"), &identity.key)?;
+        }
+        if self.false_clock {
+            clock::set(folder.path(), 0)?;
         }
         Postgres::launch(folder)
     }
@@ -187,6 +201,37 @@ impl Postgres {
         Self::launch(folder)
     }
 
+    /// Lets this standby catch up with `primary`, and then cuts it off.
+    pub fn stop_following(&self, primary: &Self) -> Result<()> {
+        let position = psql(&primary.admin_url("postgres"), "SELECT pg_current_wal_flush_lsn()")?;
+        self.wait_for(&format!("SELECT pg_last_wal_replay_lsn() >= '{position}'"))?;
+        self.configure("primary_conninfo", "")?;
+        self.wait_for("SELECT count(*) = 0 FROM pg_stat_wal_receiver")
+    }
+
+    /// Changes a setting of the running server, and waits until new sessions have it.
+    pub fn configure(&self, name: &str, value: &str) -> Result<()> {
+        let change = format!("ALTER SYSTEM SET {name} = '{value}'; SELECT pg_reload_conf()");
+        psql(&self.admin_url("postgres"), &change)?;
+        self.wait_for(&format!("SELECT current_setting('{name}') = '{value}'"))
+    }
+
+    /// Waits until the superuser's `query` answers true.
+    pub fn wait_for(&self, query: &str) -> Result<()> {
+        let outcome = poll(PATIENCE, || match psql(&self.admin_url("postgres"), query) {
+            Ok(answer) => (answer == "t").then_some(Ok(())),
+            Err(error) => Some(Err(error)),
+        });
+        outcome.with_context(|| format!("gave up waiting for: {query}"))?
+    }
+
+    /// Steps the wall clock of a server with a [false one](PostgresBuilder::false_clock) to this
+    /// many seconds from the true time.
+    pub fn set_clock(&self, offset: i32) -> Result<()> {
+        ensure!(clock::is_false(self.folder.path()), "this server has the true clock");
+        clock::set(self.folder.path(), offset)
+    }
+
     /// Makes a standby a primary, and waits until it accepts writes.
     pub fn promote(&self) -> Result<()> {
         ensure!(
@@ -198,7 +243,13 @@ impl Postgres {
 
     /// A database's contents as SQL, for [`Postgres::restore`].
     pub fn dump(&self, database: &str) -> Result<String> {
+        self.dump_with(database, &[])
+    }
+
+    /// Like [`Postgres::dump`], with options for `pg_dump`.
+    pub fn dump_with(&self, database: &str, options: &[&str]) -> Result<String> {
         run(command(program_folder()?.join("pg_dump"))
+            .args(options)
             .args(["--dbname", &self.admin_url(database)]))
     }
 
@@ -227,11 +278,15 @@ impl Postgres {
 
 fn spawn(folder: &Path, port: u16) -> Result<Server> {
     let data = folder.join("data");
-    let arguments =
-        [format!("-D{}", data.display()), format!("-k{}", folder.display()), format!("-p{port}")];
-    let program = program_folder()?.join("postgres");
+    let mut arguments = clock::variables(folder);
+    arguments.extend([
+        program_folder()?.join("postgres").display().to_string(),
+        format!("-D{}", data.display()),
+        format!("-k{}", folder.display()),
+        format!("-p{port}"),
+    ]);
     let mut server =
-        Server::spawn(&program, &arguments, &folder.join("log"), ("QUIT", Signal::QUIT))?;
+        Server::spawn(Path::new("env"), &arguments, &folder.join("log"), ("QUIT", Signal::QUIT))?;
     server.wait_until_ready(|server| {
         // The file has the server's process id on its first line and its state on the eighth.
         let status = fs::read_to_string(data.join("postmaster.pid")).unwrap_or_default();

@@ -18,7 +18,7 @@ use tempfile::TempDir;
 use crate::wait::poll;
 
 const NOBODY: u32 = 65534;
-const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 
 /// The user and group that servers run as, if not the caller's: they refuse to run as root.
 fn server_account() -> Option<u32> {

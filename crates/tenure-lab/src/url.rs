@@ -30,3 +30,8 @@ impl<'a> Url<'a> {
 pub fn database_name(url_or_name: &str) -> &str {
     Url::parse(url_or_name).map_or(url_or_name, |url| url.path.trim_start_matches('/'))
 }
+
+/// The same server and role as in `url`, with another database, given by its name or URL.
+pub fn with_database(url: &str, database: &str) -> Result<String> {
+    Ok(Url { path: &format!("/{}", database_name(database)), ..Url::parse(url)? }.join())
+}
