@@ -3,10 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::Cluster;
-use crate::basis::{Call, Finding, Profile, Reply};
+use crate::basis::{Call, Finding, Level, Profile, Reply};
 use crate::{LeaseConfig, Name, Result, StoreError, format_duration};
 
 const HEARTBEATS: u64 = 15;
+
+/// After a problem in one of these checks a heartbeat would only fail, or hang.
+const PRECONDITIONS: [&str; 3] = ["grants", "replicas", "connections"];
 
 /// A heartbeat is tried again after a tenth of the duration, so the slowest should take half that.
 const HEADROOM: u32 = 20;
@@ -16,7 +19,8 @@ impl Cluster {
     /// moment, to time real heartbeats; if the future is dropped, that member is swept later.
     pub async fn diagnose(&self, config: LeaseConfig) -> Result<Vec<Finding>> {
         let mut findings = self.store.diagnose().await?;
-        if findings.iter().any(|finding| finding.check == "grants" && finding.advice.is_some()) {
+        if findings.iter().any(|it| it.level == Level::Problem && PRECONDITIONS.contains(&it.check))
+        {
             return Ok(findings);
         }
         let (open, times) = self.time_heartbeats().await?;

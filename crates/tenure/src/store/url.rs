@@ -5,6 +5,9 @@ use std::sync::Arc;
 use crate::basis::Basis;
 use crate::{StoreError, StoreErrorKind};
 
+/// Parts of the names of libpq's options whose values are secret.
+const SECRET_OPTIONS: [&str; 3] = ["password", "secret", "scram_"];
+
 pub async fn open(url: &str) -> Result<Arc<dyn Basis>, StoreError> {
     let url = url.trim();
     match kind(url) {
@@ -23,10 +26,11 @@ pub async fn open(url: &str) -> Result<Arc<dyn Basis>, StoreError> {
 /// Errs on the side of yes, since a malformed URL is the likeliest to be shown.
 pub fn may_hold_secret(url: &str) -> bool {
     let url = url.trim();
-    let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
-    let in_authority = after_scheme.rsplit_once('@').is_some_and(|(user, _)| user.contains(':'));
+    let after_scheme = kind(url).and_then(|(_, rest)| rest.strip_prefix("//"));
+    let user = after_scheme.unwrap_or(url).rsplit_once('@').map_or("", |(user, _)| user);
     let decoded = percent_encoding::percent_decode_str(url).decode_utf8_lossy().to_lowercase();
-    !url.starts_with("sqlite:") && (in_authority || decoded.contains("password"))
+    let is_path = url.starts_with("sqlite:") && after_scheme.is_none_or(|it| it.starts_with('/'));
+    !is_path && (user.contains(':') || SECRET_OPTIONS.iter().any(|it| decoded.contains(it)))
 }
 
 /// The scheme and what follows it. libpq's `key=value` form has none, and counts as PostgreSQL.

@@ -10,12 +10,17 @@ use tokio_postgres::AsyncMessage;
 
 use super::errors;
 use super::pool::{CHANNEL_PREFIX, Link};
-use crate::StoreError;
 use crate::basis::Finding;
+use crate::{StoreError, StoreErrorKind};
 
 /// A snapshot is old from this many seconds, or from this many transactions behind.
 const OLD_SECONDS: f64 = 10.0;
 const OLD_TRANSACTIONS: i64 = 1000;
+
+/// Enough for one process to replace its connections while the server still counts the old ones.
+const SPARE_CONNECTIONS: i64 = 5;
+const MORE_CONNECTIONS: &str =
+    "raise max_connections or add a pooler: a stalled heartbeat needs a new connection";
 
 const FACTS: &str = "SELECT json_build_object(
     'version', current_setting('server_version'),
@@ -26,7 +31,8 @@ const FACTS: &str = "SELECT json_build_object(
     'standbys', current_setting('synchronous_standby_names'),
     'replicas', (SELECT count(*) FROM pg_stat_replication),
     'connections', (SELECT sum(numbackends) FROM pg_stat_database),
-    'most_connections', current_setting('max_connections')::integer,
+    'most_connections', current_setting('max_connections')::integer
+        - current_setting('superuser_reserved_connections')::integer,
     'oldest', (SELECT to_json(holders) FROM (
         SELECT format('process %s (role %s, application %L)', pid, usename, application_name) AS who,
             format('SELECT pg_terminate_backend(%s)', pid) AS remedy,
@@ -42,18 +48,25 @@ const FACTS: &str = "SELECT json_build_object(
         FROM pg_replication_slots WHERE xmin IS NOT NULL
         ORDER BY 3 DESC LIMIT 1) holders))";
 
-pub async fn server(link: &Link) -> Result<Vec<Finding>, StoreError> {
+pub async fn server(link: &Link, target: &Target) -> Result<Vec<Finding>, StoreError> {
     let facts = link.value(FACTS).await.map_err(|error| errors::of_query(&error))?;
     let facts: Value = facts.and_then(|it| it.parse().ok()).ok_or_else(StoreError::misfit)?;
-    Ok(vec![
+    let mut findings = vec![
         Finding::ok("store", format!("PostgreSQL {} answers", text(&facts["version"]))),
         grants(&facts),
         durability(&facts),
         replicas(&facts),
         snapshots(&facts["oldest"]),
-        connections(&facts),
         clock(link).await?,
-    ])
+    ];
+    match pooler(link, target).await {
+        Ok(pooler) => findings.extend([connections(&facts), pooler]),
+        Err(error) if error.kind() == StoreErrorKind::Unreachable => {
+            findings.push(Finding::problem("connections", error.to_string(), MORE_CONNECTIONS));
+        }
+        Err(error) => return Err(error),
+    }
+    Ok(findings)
 }
 
 fn text(value: &Value) -> &str {
@@ -83,7 +96,11 @@ fn durability(facts: &Value) -> Finding {
 
 fn replicas(facts: &Value) -> Finding {
     let count = facts["replicas"].as_i64().unwrap_or_default();
-    if !text(&facts["standbys"]).is_empty() && facts["commit"] != "local" {
+    let awaited = !text(&facts["standbys"]).is_empty() && facts["commit"] != "local";
+    if awaited && count == 0 {
+        let found = "commits wait for a synchronous standby, and none is connected";
+        return Finding::problem("replicas", found, "start it, or clear synchronous_standby_names");
+    } else if awaited {
         return Finding::ok("replicas", "commits wait for a synchronous standby");
     } else if count == 0 {
         return Finding::ok("replicas", "none is connected");
@@ -117,12 +134,10 @@ fn connections(facts: &Value) -> Finding {
     let [used, most] =
         ["connections", "most_connections"].map(|it| facts[it].as_i64().unwrap_or(0));
     let found = format!("{used} of {most} are in use");
-    if used.saturating_mul(10) < most.saturating_mul(9) {
+    if most.saturating_sub(used) >= SPARE_CONNECTIONS.max(most / 10) {
         return Finding::ok("connections", found);
     }
-    let advice =
-        "raise max_connections or add a pooler: a stalled heartbeat needs a new connection";
-    Finding::warning("connections", found, advice)
+    Finding::warning("connections", found, MORE_CONNECTIONS)
 }
 
 async fn clock(link: &Link) -> Result<Finding, StoreError> {
@@ -145,7 +160,7 @@ async fn clock(link: &Link) -> Result<Finding, StoreError> {
 }
 
 /// Sends a notification from one connection to another, which a transaction pooler cannot pass on.
-pub async fn pooler(target: &Target) -> Result<Finding, StoreError> {
+async fn pooler(sender: &Link, target: &Target) -> Result<Finding, StoreError> {
     let heard = Arc::new(Notify::new());
     let hear = heard.clone();
     let listener = target.connect(move |message| {
@@ -153,13 +168,13 @@ pub async fn pooler(target: &Target) -> Result<Finding, StoreError> {
             hear.notify_one();
         }
     });
-    let (listener, sender) = tokio::try_join!(listener, target.connect(drop))
-        .map_err(|error| errors::of_connect(&error))?;
+    let listener = listener.await.map_err(|error| errors::of_connect(&error))?;
     let channel = format!("{CHANNEL_PREFIX}{}", crate::random_id());
-    for (connection, verb) in [(&listener, "LISTEN"), (&sender, "NOTIFY")] {
-        let sent = connection.batch_execute(&format!("{verb} {channel}")).await;
-        sent.map_err(|error| errors::of_query(&error))?;
-    }
+    let exchange = async {
+        listener.batch_execute(&format!("LISTEN {channel}")).await?;
+        sender.value(&format!("NOTIFY {channel}")).await
+    };
+    exchange.await.map_err(|error| errors::of_query(&error))?;
     Ok(match tokio::time::timeout(Duration::from_secs(1), heard.notified()).await {
         Ok(()) => Finding::ok("pooler", "none is in the way: notifications arrive"),
         Err(_) => Finding::warning(

@@ -1,6 +1,7 @@
 //! What PostgreSQL's errors mean to a member.
 
 use std::error::Error;
+use std::fmt::Display;
 
 use serde_json::Value;
 use serde_path_to_error::Segment;
@@ -36,10 +37,26 @@ pub fn of_query(error: &tokio_postgres::Error) -> StoreError {
         ("55P03", _) | (_, Some("40")) => (Unreachable, ""),
         ("42501", _) => (Config, "; `tenure store schema` prints the grants that a role needs"),
         ("22P05" | "22021", _) => (Config, "; use a database whose encoding is UTF8"),
+        // Every other value that Tenure inserts comes from its own call.
+        ("23502", _) => return damaged("tenure.store", &"it is missing"),
+        (_, Some("22" | "23")) => return damaged(&culprit(report.where_()), &report.message()),
         (_, Some("3F" | "42" | "XX")) => (Damaged, "; the 'tenure' schema is missing or damaged"),
         _ => (Refused, ""),
     };
     StoreError::new(kind, format!("PostgreSQL: {}{advice}", report.message()))
+}
+
+fn damaged(row: &str, cause: &dyn Display) -> StoreError {
+    StoreError::new(Damaged, format!("damaged row in {row}: {cause}"))
+}
+
+/// The table of the innermost statement in an error's context, or else its function.
+fn culprit(context: Option<&str>) -> String {
+    let mut words = context.unwrap_or_default().split([' ', '(', '\n', '"']);
+    match words.find(|word| word.starts_with("tenure.")) {
+        Some(object) => format!("the 'tenure' schema, near {object}"),
+        None => "the 'tenure' schema".to_owned(),
+    }
 }
 
 pub fn foreign() -> StoreError {
@@ -54,7 +71,7 @@ pub fn of_answer(
     error: &serde_path_to_error::Error<serde_json::Error>,
 ) -> StoreError {
     let whole: Value = serde_json::from_str(answer).unwrap_or_default();
-    let (mut value, mut row) = (&whole, "the 'tenure' schema".to_owned());
+    let (mut value, mut row) = (&whole, "tenure.members".to_owned());
     for segment in error.path() {
         value = match segment {
             Segment::Seq { index } => &value[index],
@@ -65,7 +82,13 @@ pub fn of_answer(
             row = format!("tenure.members, '{id}'");
         } else if let Some(name) = value["name"].as_str().or(value[0].as_str()) {
             row = format!("tenure.leases, '{name}'");
+        } else if let Segment::Map { key } | Segment::Enum { variant: key } = segment {
+            match key.as_str() {
+                "history" | "out_of_step" => row = "tenure.store or tenure.clusters".to_owned(),
+                "outcomes" => row = "tenure.leases or tenure.store".to_owned(),
+                _ => {}
+            }
         }
     }
-    StoreError::new(Damaged, format!("damaged row in {row}: {}", error.inner()))
+    damaged(&row, error.inner())
 }

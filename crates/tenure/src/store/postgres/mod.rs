@@ -76,7 +76,7 @@ impl Basis for Postgres {
     async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
         let pool = if call.is_heartbeat() { &self.heartbeats } else { &self.work };
         let answer = pool.with(async |link| self.send(link, cluster, &call).await).await;
-        // Reads would go on succeeding on a server that is no longer the writer.
+        // Whatever broke a heartbeat has most likely broken the other connections too.
         let answer = answer.inspect_err(|_| self.work.close_idle())?;
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&answer))
             .map_err(|error| errors::of_answer(&answer, &error))
@@ -87,8 +87,6 @@ impl Basis for Postgres {
     }
 
     async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
-        let mut findings = self.work.with(async |link| diagnose::server(link).await).await?;
-        findings.push(diagnose::pooler(&self.target).await?);
-        Ok(findings)
+        self.work.with(async |link| diagnose::server(link, &self.target).await).await
     }
 }

@@ -60,12 +60,13 @@ fn set_up() -> String {
         DO $set_up$ DECLARE home oid; BEGIN
             PERFORM pg_advisory_xact_lock(1952804469, -1);
             SELECT oid INTO home FROM pg_namespace WHERE nspname = 'tenure';
-            IF EXISTS (SELECT FROM pg_proc WHERE pronamespace = home AND proname = 'format') THEN
+            IF EXISTS (SELECT FROM pg_proc WHERE pronamespace = home AND proname = 'format'
+                AND pronargs = 0) THEN
                 -- Locking a table makes this session read the catalogs again.
                 PERFORM FROM pg_class LIMIT 1;
                 RETURN;
-            ELSIF EXISTS (SELECT FROM pg_class WHERE relnamespace = home)
-                OR EXISTS (SELECT FROM pg_proc WHERE pronamespace = home) THEN
+            ELSIF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass
+                AND refobjid = home AND deptype = 'n') THEN
                 RAISE SQLSTATE '{FOREIGN}';
             ELSIF home IS NULL THEN
                 CREATE SCHEMA tenure;

@@ -1,47 +1,74 @@
 //! Opening the file, and one transaction on it.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, TransactionBehavior};
 use tenure_core::rules::{self, Applied, WallTime};
 
+use super::errors::{NEEDS_RIGHTS, config, damaged, failure, not_ours};
+use super::place::{Identity, Place, wall_time};
 use super::tables::SqliteTables;
 use crate::basis::Call;
-use crate::{Name, StoreError, StoreErrorKind, os};
+use crate::{Name, StoreError};
 
 const FORMAT: i64 = 1;
 
 /// About two seconds of [`wait_for_lock`].
 const LOCK_ATTEMPTS: i32 = 2000;
 
+/// How long another user may take to share the files that it has just created.
+const SHARING_TIME: Duration = Duration::from_secs(2);
+
 pub struct File {
     connection: Connection,
-    inode: i64,
+    identity: Identity,
 }
 
 impl File {
     pub fn open(path: &Path) -> Result<Self, StoreError> {
-        check_place(path)?;
+        let (place, start) = (Place::check(path)?, Instant::now());
+        loop {
+            match Self::open_at(&place) {
+                Err(error)
+                    if place.is_shared()
+                        && error.to_string().ends_with(NEEDS_RIGHTS)
+                        && start.elapsed() < SHARING_TIME =>
+                {
+                    std::thread::sleep(Duration::from_millis(5));
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn open_at(place: &Place) -> Result<Self, StoreError> {
         let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
-        let connection = Connection::open_with_flags(path, flags).map_err(failure)?;
+        let connection = Connection::open_with_flags(place.path(), flags).map_err(failure)?;
+        place.share_new_file();
         connection.busy_handler(Some(wait_for_lock)).map_err(failure)?;
-        let inode = inode(path).ok_or_else(|| config("the file vanished while it was opened"))?;
-        let mut file = Self { connection, inode };
+        let identity = Identity::of(place.path());
+        let identity = identity.ok_or_else(|| config("the file vanished while it was opened"))?;
+        let mut file = Self { connection, identity };
         // Nothing is written before the file is known to be ours, or empty.
-        let recorded = recorded_inode(&file.connection)?;
+        let recorded = recorded_identity(&file.connection)?;
+        if recorded.is_none() {
+            file.discard_old_index(place).map_err(failure)?;
+        }
         file.configure().map_err(failure)?;
-        if recorded != Some(inode) {
+        if !recorded.is_some_and(|recorded| recorded.matches(identity)) {
             file.adopt()?;
+        }
+        if place.is_shared() {
+            place.share_log();
+            file.check_writable()?;
         }
         Ok(file)
     }
 
     pub fn is_at(&self, path: &Path) -> bool {
-        inode(path) == Some(self.inode)
+        Identity::of(path).is_some_and(|found| found.matches(self.identity))
     }
 
     pub fn apply(&mut self, cluster: &Name, call: &Call) -> Result<Applied, StoreError> {
@@ -55,6 +82,23 @@ impl File {
         let applied = rules::apply(&mut SqliteTables::new(&transaction, cluster), now(), call)?;
         transaction.commit().map_err(failure)?;
         Ok(applied)
+    }
+
+    /// Those who still have a deleted file open keep its log's index alive, and SQLite would trust
+    /// that index for the new file. Under this lock nobody can have begun to use the new one.
+    fn discard_old_index(&mut self, place: &Place) -> rusqlite::Result<()> {
+        let _lock = self.connection.transaction_with_behavior(TransactionBehavior::Exclusive)?;
+        place.discard_index_if_empty();
+        Ok(())
+    }
+
+    /// SQLite silently opens for reading what it may not write, such as a file that is not yet shared.
+    fn check_writable(&self) -> Result<(), StoreError> {
+        self.connection.busy_handler(None).map_err(failure)?;
+        match self.connection.execute_batch("DELETE FROM tenure_store WHERE 0") {
+            Err(error) if !is_busy(&error) => Err(failure(error)),
+            _ => self.connection.busy_handler(Some(wait_for_lock)).map_err(failure),
+        }
     }
 
     fn configure(&self) -> rusqlite::Result<()> {
@@ -75,44 +119,27 @@ impl File {
     fn adopt(&mut self) -> Result<(), StoreError> {
         let transaction = self.connection.transaction_with_behavior(TransactionBehavior::Immediate);
         let transaction = transaction.map_err(failure)?;
-        let record = match recorded_inode(&transaction)? {
-            Some(recorded) if recorded == self.inode => return Ok(()),
+        let record = match recorded_identity(&transaction)? {
+            Some(recorded) if recorded.matches(self.identity) => return Ok(()),
             Some(_) => {
                 let any = Name::new("default").expect("a valid name");
                 let forget = Call::Forget { known: None };
                 rules::apply(&mut SqliteTables::new(&transaction, &any), now(), &forget)?;
-                "UPDATE tenure_store SET format = ?, inode = ?"
+                "UPDATE tenure_store SET format = ?, inode = ?, born_at = ?"
             }
             None => {
                 transaction.execute_batch(include_str!("schema.sql")).map_err(failure)?;
-                "INSERT INTO tenure_store VALUES (?, ?, 0, 0, 0)"
+                "INSERT INTO tenure_store VALUES (?, ?, ?, 0, 0, 0)"
             }
         };
-        transaction.execute(record, [FORMAT, self.inode]).map_err(failure)?;
+        let Identity { inode, born_at } = self.identity;
+        transaction.execute(record, (FORMAT, inode, born_at)).map_err(failure)?;
         transaction.commit().map_err(failure)
     }
 }
 
-fn check_place(path: &Path) -> Result<(), StoreError> {
-    let existing = fs::canonicalize(path);
-    let place = existing.as_deref().unwrap_or(path.parent().unwrap_or(path));
-    if let Some(kind) = os::network_file_system(place) {
-        let advice = "use a local disk, or PostgreSQL for several hosts";
-        return Err(config(format!(
-            "this is on {kind}, where SQLite's locks are unsafe; {advice}"
-        )));
-    }
-    match (existing.is_ok(), fs::metadata(place)) {
-        (true, Ok(found)) if !found.is_file() => Err(config("this is not a regular file")),
-        // SQLite takes a file of one byte for an empty one, and would overwrite it.
-        (true, Ok(found)) if found.len() == 1 => Err(not_ours()),
-        (_, Err(error)) => Err(config(format!("cannot open its folder: {error}"))),
-        _ => Ok(()),
-    }
-}
-
 /// `None` for an empty file.
-fn recorded_inode(connection: &Connection) -> Result<Option<i64>, StoreError> {
+fn recorded_identity(connection: &Connection) -> Result<Option<Identity>, StoreError> {
     let census =
         "SELECT count(*), count(*) FILTER (WHERE name = 'tenure_store') FROM sqlite_schema";
     match connection.query_row(census, [], |row| row.try_into()).map_err(failure)? {
@@ -120,21 +147,31 @@ fn recorded_inode(connection: &Connection) -> Result<Option<i64>, StoreError> {
         (_, 0) => Err(not_ours()),
         (_, _) => {
             check_format(connection)?;
-            let inode =
-                connection.query_row("SELECT inode FROM tenure_store", [], |row| row.get(0));
-            inode.map(Some).map_err(failure)
+            let (inode, born_at) =
+                store_row(connection, "SELECT inode, born_at FROM tenure_store")?;
+            Ok(Some(Identity { inode, born_at }))
         }
     }
 }
 
 fn check_format(connection: &Connection) -> Result<(), StoreError> {
-    let query = connection.prepare_cached("SELECT format FROM tenure_store");
-    match query.and_then(|mut query| query.query_row([], |row| row.get(0))) {
-        Ok(FORMAT) => Ok(()),
-        Ok(format) => Err(crate::store::other_format(format, FORMAT)),
-        Err(error @ rusqlite::Error::SqliteFailure(..)) => Err(failure(error)),
-        Err(error) => Err(damaged("tenure_store", &error)),
+    match store_row(connection, "SELECT format FROM tenure_store")? {
+        (FORMAT,) => Ok(()),
+        (format,) => Err(crate::store::other_format(format, FORMAT)),
     }
+}
+
+fn store_row<T>(connection: &Connection, sql: &str) -> Result<T, StoreError>
+where
+    T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
+{
+    let query = connection.prepare_cached(sql);
+    query.and_then(|mut query| query.query_row([], |row| row.try_into())).map_err(|error| {
+        match error {
+            rusqlite::Error::SqliteFailure(..) => failure(error),
+            _ => damaged("tenure_store", &error),
+        }
+    })
 }
 
 /// SQLite's own handler backs off to 100 ms, which would be most of a takeover.
@@ -143,44 +180,10 @@ fn wait_for_lock(attempt: i32) -> bool {
     attempt < LOCK_ATTEMPTS
 }
 
-fn inode(path: &Path) -> Option<i64> {
-    fs::metadata(path).ok().map(|found| found.ino().cast_signed())
-}
-
 fn now() -> WallTime {
-    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    since.as_micros().try_into().unwrap_or(WallTime::MAX)
+    wall_time(SystemTime::now())
 }
 
 fn is_busy(error: &rusqlite::Error) -> bool {
     error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-}
-
-fn config(message: impl Into<String>) -> StoreError {
-    StoreError::new(StoreErrorKind::Config, message)
-}
-
-fn not_ours() -> StoreError {
-    config("this file is not a Tenure store, and was left alone; name a new file")
-}
-
-pub fn damaged(row: &str, cause: &dyn std::fmt::Display) -> StoreError {
-    StoreError::new(StoreErrorKind::Damaged, format!("damaged row in {row}: {cause}"))
-}
-
-pub fn failure(error: rusqlite::Error) -> StoreError {
-    use StoreErrorKind::{Config, Damaged, Refused, Unknown, Unreachable};
-    let (kind, advice) = match error.sqlite_error_code() {
-        Some(ErrorCode::NotADatabase) => return not_ours(),
-        Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed) => {
-            (Unreachable, "another process has a transaction open")
-        }
-        Some(ErrorCode::CannotOpen | ErrorCode::ReadOnly | ErrorCode::PermissionDenied) => {
-            (Config, "this user must be able to write the file and its folder")
-        }
-        Some(ErrorCode::DiskFull) => (Refused, "free some space"),
-        Some(ErrorCode::SystemIoFailure) => (Unknown, "the disk may be full or failing"),
-        _ => (Damaged, "restore the file, or stop its users and delete it"),
-    };
-    StoreError::new(kind, format!("{error}; {advice}"))
 }

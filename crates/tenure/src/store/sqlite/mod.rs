@@ -1,7 +1,9 @@
 //! SQLite: one file that the processes of a host share.
 
 mod diagnose;
+mod errors;
 mod file;
+mod place;
 mod tables;
 
 use std::os::unix::net::UnixDatagram;
@@ -60,6 +62,11 @@ fn path(location: &str) -> Result<PathBuf, StoreError> {
     match location.strip_prefix("//").unwrap_or(location) {
         "" => Err(refuse("the store's URL has no path; write sqlite:PATH")),
         ":memory:" => Err(refuse("a SQLite store in memory would exclude no other process")),
+        // Errors show the path, and this one may hold a password.
+        path if location.starts_with("//") && !path.starts_with('/') && path.contains('@') => {
+            Err(refuse("a sqlite: URL takes no user or host; write sqlite:PATH"))
+        }
+        path if path.contains('\0') => Err(refuse("a path cannot contain a NUL character")),
         // Taken as part of the name, it would make two spellings of one URL two stores.
         path if path.contains('?') => Err(refuse("a sqlite: URL takes no options after '?'")),
         path if path.starts_with("~/") => {

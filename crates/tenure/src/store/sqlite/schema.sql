@@ -2,8 +2,9 @@
 
 CREATE TABLE tenure_store (
     format INTEGER NOT NULL,
-    -- The file's inode. Another one means that the file was put back from a copy.
+    -- The file's inode and time of birth. Others mean that the file was put back from a copy.
     inode INTEGER NOT NULL,
+    born_at INTEGER,
     last_number INTEGER NOT NULL,
     epoch INTEGER NOT NULL,
     epoch_at INTEGER NOT NULL

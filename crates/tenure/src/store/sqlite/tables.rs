@@ -8,7 +8,7 @@ use tenure_core::rules::{
     ClusterRow, LeaseRow, MemberRow, StoreRow, Stored, Tables, TurnRow, WallTime,
 };
 
-use super::file::{damaged, failure};
+use super::errors::{damaged, failure};
 use crate::basis::{Epoch, Profile};
 use crate::{LeaseConfig, MemberId, Name, Token};
 

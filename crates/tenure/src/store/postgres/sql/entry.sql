@@ -12,6 +12,10 @@ BEGIN
     IF format <> tenure.format() THEN
         RAISE '%', tenure.format() USING ERRCODE = 'TN002';
     END IF;
+    -- Reads would go on succeeding on a server that is no longer the writer.
+    IF current_setting('transaction_read_only') = 'on' THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'the database is read-only';
+    END IF;
     PERFORM set_config('tenure.calling', 'on', true);
     IF current_setting('synchronous_commit') = 'off' THEN
         PERFORM set_config('synchronous_commit', 'on', true);
@@ -60,7 +64,8 @@ DECLARE
     idle_limit interval := current_setting('idle_in_transaction_session_timeout');
 BEGIN
     SELECT m.duration / 1000 * interval '1 ms' INTO lease_time
-    FROM tenure.leases l JOIN tenure.members m ON m.cluster = l.cluster AND m.id = l.member
+    FROM tenure.leases l, LATERAL (
+        SELECT duration, epoch FROM tenure.members h WHERE h.cluster = l.cluster AND h.id = l.member OFFSET 0) m
     WHERE l.name = fence.name AND l.cluster = fence.cluster AND l.token = fence.token
         AND m.epoch = (SELECT epoch FROM tenure.store) AND EXISTS (SELECT FROM tenure.unbroken)
     FOR KEY SHARE OF l;

@@ -72,15 +72,15 @@ BEGIN
     IF NOT FOUND THEN
         -- A cluster that is new just after a change of history may be one that the store forgot.
         INSERT INTO tenure.clusters AS old
-        SELECT c, CASE WHEN abs(now - epoch_at) > 10 * minute THEN epoch ELSE 0 END, 0, used, now FROM tenure.store
+        SELECT c, CASE WHEN tenure.age(epoch_at) > 10 * minute THEN epoch ELSE 0 END, 0, used, now FROM tenure.store
         ON CONFLICT (cluster) DO UPDATE SET longest = greatest(old.longest, used);
-    ELSIF abs(now - k.longest_at) > 1440 * minute AND k.open_epoch = (SELECT epoch FROM tenure.store) THEN
+    ELSIF tenure.age(k.longest_at) > 1440 * minute AND k.open_epoch = (SELECT epoch FROM tenure.store) THEN
         UPDATE tenure.clusters
         SET longest = greatest(used, (SELECT max(duration) FROM tenure.members WHERE cluster = c),
                 CASE WHEN longest_at <> k.longest_at THEN longest END),
             longest_at = now
         WHERE cluster = c;
-    ELSIF used > k.longest OR (used = k.longest AND abs(now - k.longest_at) > 60 * minute) THEN
+    ELSIF used > k.longest OR (used = k.longest AND tenure.age(k.longest_at) > 60 * minute) THEN
         UPDATE tenure.clusters SET longest = greatest(longest, used), longest_at = now WHERE cluster = c;
     END IF;
 END $$;

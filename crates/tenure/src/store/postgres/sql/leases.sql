@@ -1,7 +1,7 @@
 -- Grants, releases and the line of standbys. Nothing here ever waits for a fenced transaction.
 
 CREATE FUNCTION tenure.is_overdue(m tenure.members) RETURNS boolean LANGUAGE sql AS
-$$ SELECT abs(tenure.now() - m.beat_at) > m.duration $$;
+$$ SELECT tenure.age(m.beat_at) > m.duration $$;
 
 CREATE FUNCTION tenure.member_info(m tenure.members) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object(
@@ -10,8 +10,23 @@ CREATE FUNCTION tenure.member_info(m tenure.members) RETURNS jsonb LANGUAGE sql 
             'config', jsonb_build_object(
                 'duration', m.duration, 'renew_interval', m.renew_interval,
                 'challenge_stagger', m.challenge_stagger, 'grace', m.grace)),
-        'beat', m.beat, 'age', abs(tenure.now() - m.beat_at))
+        'beat', m.beat, 'age', tenure.age(m.beat_at))
 $$;
+
+CREATE FUNCTION tenure.line(c text, n text) RETURNS TABLE (place bigint, standby tenure.members)
+LANGUAGE sql STABLE AS $$
+    SELECT s.place, m
+    FROM tenure.standbys s, LATERAL (SELECT m FROM tenure.members m WHERE cluster = c AND id = s.member OFFSET 0) found
+    WHERE s.name = n AND s.cluster = c
+$$;
+
+-- What "who" holds, with the token, and awaits, without.
+CREATE FUNCTION tenure.stakes(c text, who text) RETURNS TABLE (name text, token bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    SELECT l.name, l.token FROM tenure.leases l WHERE member = who AND cluster IS NOT DISTINCT FROM c
+    UNION ALL SELECT s.name, NULL FROM tenure.standbys s WHERE member = who AND cluster IS NOT DISTINCT FROM c;
+END $$;
 
 -- Changes to one name take turns. Names share 256 locks, to bound their use of the lock table.
 CREATE FUNCTION tenure.lock_names(c text, names text[]) RETURNS void LANGUAGE plpgsql AS $$
@@ -38,14 +53,12 @@ DECLARE
 BEGIN
     SELECT * INTO l FROM tenure.leases WHERE name = n AND cluster = c;
     IF l.member IS DISTINCT FROM who THEN
-        DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member = who;
+        DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM who;
     END IF;
     IF l.member <> who THEN
         RETURN;
     END IF;
-    SELECT s.member INTO successor
-    FROM tenure.standbys s JOIN tenure.members m ON m.cluster = s.cluster AND m.id = s.member
-    WHERE s.name = n AND s.cluster = c ORDER BY tenure.is_overdue(m), s.place LIMIT 1;
+    SELECT (standby).id INTO successor FROM tenure.line(c, n) ORDER BY tenure.is_overdue(standby), place LIMIT 1;
     IF FOUND THEN
         PERFORM pg_notify('tenure_' || successor, n);
     ELSIF tenure.discard(c, n, l.token) THEN
@@ -64,14 +77,13 @@ BEGIN
     IF FOUND THEN
         RETURN jsonb_build_object('behind', tenure.member_info(holder));
     END IF;
-    SELECT place INTO own FROM tenure.standbys WHERE name = n AND cluster = c AND member = who;
+    SELECT place INTO own FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM who;
     RETURN jsonb_build_object('free', jsonb_build_object(
         'rank', (
-            SELECT count(*)
-            FROM tenure.standbys s JOIN tenure.members m ON m.cluster = s.cluster AND m.id = s.member
-            WHERE s.name = n AND s.cluster = c AND (own IS NULL OR s.place < own) AND NOT tenure.is_overdue(m)),
+            SELECT count(*) FROM tenure.line(c, n)
+            WHERE (own IS NULL OR place < own) AND NOT tenure.is_overdue(standby)),
         'after', l.token,
-        'age', abs(tenure.now() - greatest(0, l.changed_at, (SELECT opened_at FROM tenure.clusters WHERE cluster = c)))));
+        'age', tenure.age(greatest(l.changed_at, (SELECT opened_at FROM tenure.clusters WHERE cluster = c)))));
 END $$;
 
 CREATE FUNCTION tenure.claim(me tenure.members, claim jsonb, base bigint, is_open boolean) RETURNS jsonb
@@ -95,7 +107,7 @@ BEGIN
     END IF;
     IF may_take THEN
         IF standing IS NOT NULL THEN
-            DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member = me.id;
+            DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM me.id;
         END IF;
         INSERT INTO tenure.leases (cluster, name, token, member, label, predecessor, changed_at)
         VALUES (c, n, base + nextval('tenure.numbers'), me.id, me.label, l.label, tenure.now())
@@ -104,7 +116,7 @@ BEGIN
     ELSIF NOT (claim->'wait')::boolean
         AND (standing #> '{behind,age}')::bigint <= (standing #> '{behind,profile,config,duration}')::bigint
     THEN
-        DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member = me.id;
+        DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM me.id;
         RETURN jsonb_build_object('busy', standing->'behind');
     END IF;
     INSERT INTO tenure.standbys VALUES (c, n, me.id, nextval('tenure.numbers')) ON CONFLICT DO NOTHING;
@@ -141,13 +153,14 @@ DECLARE
     outcomes jsonb[] := '{}';
     stakes jsonb;
 BEGIN
+    -- Names first, so that the member's heartbeat does not wait while this waits for other members.
+    PERFORM tenure.lock_names(c, releases || ARRAY(SELECT jsonb_array_elements(batch->'claims')->>'name'));
     SELECT * INTO me FROM tenure.members WHERE cluster = c AND id = batch->>'member' FOR UPDATE;
     IF NOT FOUND THEN
         RETURN '"gone"';
     ELSIF me.seq NOT BETWEEN (batch->'after')::bigint AND (batch->'seq')::bigint THEN
         RETURN jsonb_build_object('out_of_step', tenure.history(c));
     END IF;
-    PERFORM tenure.lock_names(c, releases || ARRAY(SELECT jsonb_array_elements(batch->'claims')->>'name'));
     IF batch->>'open' IS NOT NULL THEN
         INSERT INTO tenure.clusters AS old
         SELECT c, epoch, tenure.now(), me.duration, tenure.now() FROM tenure.store WHERE epoch = (batch->'open')::bigint
@@ -172,9 +185,7 @@ BEGIN
         epoch = CASE WHEN batch->'affirm' = history->'epoch' THEN (history->'epoch')::bigint ELSE epoch END
     WHERE cluster = c AND id = me.id;
     IF (batch->'audit')::boolean THEN
-        SELECT jsonb_agg(jsonb_build_array(name, token)) INTO stakes FROM (
-            SELECT name, token FROM tenure.leases WHERE member = me.id AND cluster = c
-            UNION ALL SELECT name, NULL FROM tenure.standbys WHERE member = me.id AND cluster = c) own;
+        SELECT jsonb_agg(jsonb_build_array(name, token)) INTO stakes FROM tenure.stakes(c, me.id);
     END IF;
     RETURN jsonb_build_object('written', jsonb_build_object(
         'history', history, 'outcomes', to_jsonb(outcomes), 'stakes', coalesce(stakes, '[]')));
@@ -185,27 +196,31 @@ BEGIN
     RETURN (
         SELECT coalesce(jsonb_agg(jsonb_build_object(
             'name', n,
-            'grant', CASE WHEN h.id IS NOT NULL THEN jsonb_build_object(
-                'holder', tenure.member_info(h), 'token', l.token, 'value', l.value,
+            'grant', CASE WHEN h.info IS NOT NULL THEN jsonb_build_object(
+                'holder', h.info, 'token', l.token, 'value', l.value,
                 'asked', l.asked_of IS NOT NULL, 'affirmed', h.epoch = (SELECT epoch FROM tenure.store)) END,
-            'predecessor', CASE WHEN h.id IS NULL THEN l.label ELSE l.predecessor END,
+            'predecessor', CASE WHEN h.info IS NULL THEN l.label ELSE l.predecessor END,
             'standbys', coalesce(line.standbys, '[]')) ORDER BY position), '[]')
         FROM unnest(names) WITH ORDINALITY asked (n, position)
         LEFT JOIN LATERAL (SELECT * FROM tenure.leases WHERE name = n AND cluster = c LIMIT 1) l ON true
-        LEFT JOIN tenure.members h ON h.cluster = c AND h.id = l.member
+        LEFT JOIN LATERAL (
+            SELECT tenure.member_info(m) AS info, epoch FROM tenure.members m
+            WHERE cluster = c AND id = l.member OFFSET 0) h ON true
         CROSS JOIN LATERAL (
-            SELECT jsonb_agg(tenure.member_info(m) ORDER BY s.place) AS standbys
-            FROM tenure.standbys s JOIN tenure.members m ON m.cluster = s.cluster AND m.id = s.member
-            WHERE s.name = n AND s.cluster = c) line
-        WHERE h.id IS NOT NULL OR line.standbys IS NOT NULL);
+            SELECT jsonb_agg(tenure.member_info(standby) ORDER BY place) AS standbys FROM tenure.line(c, n)) line
+        WHERE h.info IS NOT NULL OR line.standbys IS NOT NULL);
 END $$;
 
+-- Rows without a member are skipped before the limit, since a short page means the last one.
 CREATE FUNCTION tenure.list(c text, past text) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     RETURN tenure.read(c, ARRAY(
-        (SELECT name FROM tenure.leases WHERE name > past AND cluster = c AND member IS DISTINCT FROM NULL
+        (SELECT name FROM tenure.leases WHERE name > past AND cluster = c
+            AND EXISTS (SELECT FROM tenure.members WHERE cluster = c AND id = member OFFSET 0)
             ORDER BY name LIMIT 512)
-        UNION (SELECT DISTINCT name FROM tenure.standbys WHERE name > past AND cluster = c ORDER BY name LIMIT 512)
+        UNION (SELECT DISTINCT name FROM tenure.standbys WHERE name > past AND cluster = c
+            AND EXISTS (SELECT FROM tenure.members WHERE cluster = c AND id = member OFFSET 0)
+            ORDER BY name LIMIT 512)
         ORDER BY 1 LIMIT 512));
 END $$;
 
@@ -220,7 +235,7 @@ BEGIN
         RETURN false;
     END IF;
     UPDATE tenure.standbys SET place = (SELECT min(place) - 1 FROM tenure.standbys WHERE name = n AND cluster = c)
-    WHERE name = n AND cluster = c AND member = successor;
+    WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM successor;
     PERFORM pg_notify('tenure_' || holder, '');
     RETURN true;
 END $$;

@@ -17,7 +17,7 @@ BEGIN
         (config->'challenge_stagger')::bigint, (config->'grace')::bigint, profile->>'process',
         number, tenure.now(), number, (SELECT epoch FROM tenure.store))
     ON CONFLICT (cluster, id) DO UPDATE SET
-        beat = greatest(old.beat, number),
+        beat = CASE WHEN old.seq < number THEN greatest(old.beat, number) ELSE old.beat END,
         beat_at = CASE WHEN old.seq < number THEN excluded.beat_at ELSE old.beat_at END,
         epoch = CASE WHEN old.seq < number THEN excluded.epoch ELSE old.epoch END,
         seq = greatest(old.seq, number)
@@ -62,7 +62,7 @@ CREATE FUNCTION tenure.discard_all(c text, who text) RETURNS void LANGUAGE plpgs
 BEGIN
     DELETE FROM tenure.leases WHERE ctid = ANY (ARRAY(
         SELECT ctid FROM tenure.leases l
-        WHERE (member = who OR (who IS NULL AND member IS NULL)) AND cluster = c
+        WHERE (member = who OR (who IS NULL AND member IS NULL)) AND cluster IS NOT DISTINCT FROM c
             AND NOT EXISTS (SELECT FROM tenure.standbys s WHERE s.name = l.name AND s.cluster = c OFFSET 0)
         FOR UPDATE SKIP LOCKED));
 END $$;
@@ -76,11 +76,8 @@ BEGIN
         RETURN NOT EXISTS (SELECT FROM tenure.members WHERE cluster = c AND id = who);
     END IF;
     PERFORM tenure.discard_all(c, who);
-    FOR n IN
-        SELECT name FROM tenure.leases WHERE member = who AND cluster = c
-        UNION SELECT name FROM tenure.standbys WHERE member = who AND cluster IS NOT DISTINCT FROM c
-        ORDER BY 1
-    LOOP
+    -- In one order, so that two ends cannot deadlock.
+    FOR n IN SELECT name FROM tenure.stakes(c, who) ORDER BY name COLLATE "C" LOOP
         PERFORM tenure.release(c, n, who);
     END LOOP;
     RETURN true;

@@ -1,10 +1,15 @@
 -- Format 1. Times are microseconds since 1970, and durations are microseconds.
--- Each index starts with a different column, so that no plan depends on statistics.
+-- No plan may depend on statistics. So each index starts with a different column, "IS NOT DISTINCT
+-- FROM" hides a condition from the indexes, and "OFFSET 0" keeps a join a look-up by key.
 
 CREATE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 1';
 
 CREATE FUNCTION tenure.now() RETURNS bigint LANGUAGE sql AS
 $$ SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint $$;
+
+-- A time in the future counts as old too, or a clock that was set back would keep it fresh.
+CREATE FUNCTION tenure.age(at bigint) RETURNS bigint LANGUAGE sql AS
+$$ SELECT abs(tenure.now() - greatest(at, 0)) $$;
 
 -- A token or an epoch is store.base plus the next of these. Both only rise, and the base is kept
 -- near the clock, so numbers keep rising in a store that has gone back to an older state.
@@ -56,7 +61,7 @@ CREATE TABLE tenure.leases (
     changed_at bigint NOT NULL,
     PRIMARY KEY (name, cluster)
 ) WITH (vacuum_truncate = false);
-CREATE INDEX ON tenure.leases (member, cluster);
+CREATE INDEX ON tenure.leases (member);
 CREATE INDEX ON tenure.leases (asked_of) WHERE asked_of IS NOT NULL;
 
 CREATE TABLE tenure.standbys (
