@@ -1,1 +1,109 @@
-//! x
+//! The suite that every [`Basis`](crate::basis::Basis) must pass.
+//!
+//! ```no_run
+//! # async fn example(basis: impl tenure::basis::Basis) {
+//! let store = tenure::Store::from_basis(basis);
+//! tenure::conformance::run(&store).await.unwrap();
+//! # }
+//! ```
+
+mod bench;
+mod contention;
+mod history;
+mod leases;
+mod lines;
+mod members;
+mod model;
+mod reads;
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use self::bench::Bench;
+use crate::Store;
+
+/// How long one case may take.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// The first case that a store failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the store fails '{case}': {reason}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The name of the case.
+    pub case: &'static str,
+    /// What was expected, and what happened.
+    pub reason: String,
+}
+
+type Case = for<'a> fn(&'a Bench) -> BoxFuture<'a, ()>;
+
+macro_rules! cases {
+    ($($module:ident :: $case:ident,)*) => {
+        &[$((stringify!($case), |bench| $module::$case(bench).boxed())),*]
+    };
+}
+
+const CASES: &[(&str, Case)] = cases![
+    members::joining_again_only_raises_the_numbers,
+    members::a_beat_only_rises,
+    members::an_end_is_conditional_on_the_beat,
+    members::an_ended_member_stays_gone,
+    leases::a_lease_has_one_holder,
+    leases::tokens_rise_and_exceed_the_floor,
+    leases::a_batch_applies_only_in_step,
+    leases::an_audit_lists_every_stake,
+    leases::a_value_belongs_to_one_grant,
+    leases::an_ask_reaches_the_holder_and_takes_nothing,
+    lines::succession_is_by_order_of_registration,
+    lines::a_jump_passes_standbys_but_no_holder,
+    lines::an_ask_moves_the_successor_to_the_head,
+    lines::an_overdue_holder_keeps_its_lease,
+    lines::an_overdue_standby_has_no_rank,
+    history::a_new_epoch_pauses_grants_until_it_is_opened,
+    history::a_grant_must_be_affirmed_in_a_new_epoch,
+    history::epochs_rise_past_what_is_known,
+    history::the_longest_duration_is_kept,
+    reads::lists_are_paged_in_byte_order,
+    reads::any_name_stays_text,
+    reads::clusters_never_meet,
+    reads::a_period_has_one_turn,
+    contention::racing_claims_have_one_winner,
+    contention::an_end_and_a_renewal_never_both_win,
+    contention::racing_callers_share_one_turn,
+    contention::members_take_turns_without_overlap,
+    model::random_calls_are_answered_as_in_memory,
+];
+
+/// Checks each call's contract, contention between members, and that seeded random calls are
+/// answered as the memory store answers them. It stops at the first failure.
+///
+/// Give it a store that nothing else uses: each case has a cluster of its own, but some start a new
+/// epoch, which pauses grants in all of them. It needs a tokio runtime whose clock is not paused,
+/// and panics that unwind. If the future is dropped, its members stay in the store.
+pub async fn run(store: &Store) -> Result<(), Failure> {
+    for &(case, check) in CASES {
+        let whole = async {
+            let bench = Bench::new(store).await;
+            check(&bench).await;
+            bench.finish().await;
+        };
+        let reason =
+            match tokio::time::timeout(PATIENCE, AssertUnwindSafe(whole).catch_unwind()).await {
+                Ok(Ok(())) => continue,
+                Ok(Err(panic)) => message(&*panic),
+                Err(_) => format!("it did not finish in {PATIENCE:?}"),
+            };
+        return Err(Failure { case, reason });
+    }
+    Ok(())
+}
+
+fn message(panic: &dyn Any) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("it panicked").to_owned()
+}
