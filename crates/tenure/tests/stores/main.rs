@@ -1,0 +1,15 @@
+//! The stores, on real files and servers. `cargo xtask test` runs the tests that need a server.
+
+mod conformance;
+mod damage;
+mod doctor;
+mod fence_postgres;
+mod fence_sqlite;
+mod files;
+mod forgetting;
+mod guest;
+mod scale;
+mod servers;
+mod set_up;
+mod support;
+mod urls;
