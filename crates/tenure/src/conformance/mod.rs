@@ -26,8 +26,8 @@ use futures_util::future::BoxFuture;
 use self::bench::Bench;
 use crate::Store;
 
-/// How long one case may take.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long one case may take: less than its members need to become overdue.
+const PATIENCE: Duration = Duration::from_secs(280);
 
 /// The first case that a store failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
