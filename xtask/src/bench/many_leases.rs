@@ -28,22 +28,29 @@ struct Writes {
     log_bytes: i64,
 }
 
+struct Holding {
+    taking: Duration,
+    writes: Writes,
+    leaving: tenure::Result<Duration>,
+}
+
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let mut figures = Vec::new();
     for kind in STORES {
-        let (_, one) = hold(&rig.fresh_store(kind)?, 1)?;
-        let (taking, many) = hold(&rig.fresh_store(kind)?, MANY)?;
+        let one = hold(&rig.fresh_store(kind)?, 1)?.writes;
+        let Holding { taking, writes: many, leaving } = hold(&rig.fresh_store(kind)?, MANY)?;
         let store = kind.name();
         let holds = many.commits <= INTERVALS.into() && many.log_bytes <= 2 * one.log_bytes;
         figures.push(Figure::new(format!("taking {MANY} leases, {store}"), report::time(taking)));
         let figure = Figure::new(format!("holding them, per renew interval, {store}"), &many);
         figures.push(figure.beside(format!("holding one: {one}")).target("one write", holds));
+        let leaving = leaving.map_or_else(|error| format!("**failed**: {error}"), report::time);
+        figures.push(Figure::new(format!("leaving with them, {store}"), leaving));
     }
     Ok(figures)
 }
 
-/// The time to take `count` leases, and the writes that keep them.
-fn hold(url: &str, count: usize) -> Result<(Duration, Writes)> {
+fn hold(url: &str, count: usize) -> Result<Holding> {
     crate::runtime()?.block_on(async {
         let cluster = Store::open(url).await?.cluster("default")?;
         let member = cluster.join("bench", LeaseConfig::default()).await?;
@@ -56,13 +63,14 @@ fn hold(url: &str, count: usize) -> Result<(Duration, Writes)> {
         let url = url.to_owned();
         let writes = tokio::task::spawn_blocking(move || watch(&url)).await??;
         ensure!(guards.iter().all(|guard| guard.is_valid()), "the member lost leases");
-        member.leave().await?;
-        Ok((taking, writes))
+        let start = Instant::now();
+        let leaving = member.leave().await.map(|()| start.elapsed());
+        Ok(Holding { taking, writes, leaving })
     })
 }
 
 async fn take(member: &Member, number: usize) -> Result<Guard> {
-    match member.try_acquire(format!("lease{number}")).await? {
+    match member.try_acquire(format!("lease{number}")).await.context("cannot take a lease")? {
         Attempt::Acquired(guard) => Ok(guard),
         refusal => bail!("a free lease was refused: {refusal:?}"),
     }

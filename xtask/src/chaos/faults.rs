@@ -1,17 +1,18 @@
 //! Each kind of fault: how it starts, and how it ends.
 
 use std::fmt;
-use std::process::Stdio;
+use std::fs::File;
+use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 use rustix::process::Signal;
 
-use super::Lab;
 use super::fleet::{self, GUARD, WRAPPER};
 use super::network::Filter;
 use super::workload::Request;
+use super::{Lab, journal};
 use crate::process::Family;
 use crate::sql::{Sql, StoreKind};
 
@@ -194,9 +195,12 @@ fn signal(lab: &Lab, member: usize, part: Part, signal: Signal) -> End {
 }
 
 fn ask(lab: &Lab, host: usize, request: Request, rng: &mut Rng) -> Result<End> {
+    let log = lab.records.join("operator.log");
+    let mut log = File::options().create(true).append(true).open(log)?;
+    let arguments = lab.workload.request(request, rng);
+    writeln!(log, "at {:?}: {arguments:?}", journal::now())?;
     let mut tenure = lab.hosts[host].tenure();
-    tenure.args(lab.workload.request(request, rng)).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut operator = Family::spawn(&mut tenure)?;
+    let mut operator = Family::spawn(tenure.args(arguments).stdout(log.try_clone()?).stderr(log))?;
     Ok(Box::new(move |_| Ok(operator.0.try_wait()?.is_some_and(|status| status.success()))))
 }
 

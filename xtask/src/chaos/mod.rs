@@ -74,6 +74,7 @@ struct Lab {
     store: Store,
     workload: Box<dyn Workload>,
     journal: Journal,
+    records: PathBuf,
 }
 
 pub fn main(options: &Options) -> Result<ExitCode> {
@@ -147,7 +148,14 @@ impl Lab {
             (0..HOSTS).map(|number| Host::build(number, &store, inside)).collect();
         let workload = Counters::start(store.url(), &journal, options.plant, rng.fork())?;
         let fleet = Fleet::new(HOSTS.into(), workload.roles(), records, rng);
-        Ok(Self { fleet, hosts: hosts?, store, workload: Box::new(workload), journal })
+        Ok(Self {
+            fleet,
+            hosts: hosts?,
+            store,
+            workload: Box::new(workload),
+            journal,
+            records: records.into(),
+        })
     }
 
     fn tick(&mut self) -> Result<()> {

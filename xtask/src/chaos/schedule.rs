@@ -15,6 +15,9 @@ const LONGEST_GAP: u64 = 1200;
 /// Each kind must hit once in this time, and once at least.
 const LEAST_RATE: Duration = Duration::from_secs(60);
 
+/// A fault that has no target yet lets about this many others go first.
+const STRAGGLERS: usize = 3;
+
 pub struct Schedule {
     /// Each kind, and how often it has hit.
     hits: Vec<(Fault, usize)>,
@@ -55,7 +58,7 @@ impl Schedule {
         let fault = self.draw();
         let busy: Vec<_> = self.active.iter().map(|active| active.injected.target).collect();
         let Some(injected) = fault.inject(lab, &busy, &mut self.aim)? else {
-            self.deck.push_back(fault);
+            self.deck.insert(self.deck.len().min(STRAGGLERS + 1), fault);
             self.next_at = now + Duration::from_millis(100);
             return Ok(());
         };
@@ -85,9 +88,11 @@ impl Schedule {
     }
 
     fn draw(&mut self) -> Fault {
-        if self.deck.is_empty() {
-            self.deck.extend(self.hits.iter().map(|(fault, _)| fault));
-            self.shuffle.shuffle(self.deck.make_contiguous());
+        // The last few may be waiting for a target, and must not hold up the rest.
+        if self.deck.len() <= STRAGGLERS {
+            let mut fresh: Vec<_> = self.hits.iter().map(|(fault, _)| *fault).collect();
+            self.shuffle.shuffle(&mut fresh);
+            self.deck.extend(fresh);
         }
         self.deck.pop_front().expect("every store has faults")
     }
