@@ -27,10 +27,18 @@ pub fn use_faked_postgres(sandbox: &mut Sandbox) -> Result<()> {
         symlink(real.join(program), faked.join(program))?;
     }
     let clock = WallClock::new(&sandbox.folder().join(CLOCK_FILE))?;
-    fs::write(faked.join("postgres"), clock.script(&real.join("postgres"))?)?;
-    fs::set_permissions(faked.join("postgres"), Permissions::from_mode(0o755))?;
+    let inner = faked.join("postgres-with-clock");
+    write_script(&inner, &clock.script(&real.join("postgres"))?)?;
+    // Linux shares processors out by session, and the server must not queue behind its clients.
+    let outer = format!("#!/bin/sh\nexec setsid '{}' \"$@\"\n", inner.display());
+    write_script(&faked.join("postgres"), &outer)?;
     sandbox.env("TENURE_TEST_POSTGRES_BIN", &faked);
     Ok(())
+}
+
+fn write_script(path: &Path, script: &str) -> Result<()> {
+    fs::write(path, script)?;
+    Ok(fs::set_permissions(path, Permissions::from_mode(0o755))?)
 }
 
 impl Store {
