@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use fastrand::Rng;
 
@@ -110,7 +110,8 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
     let mut lab = Lab::build(options, inside, &records, &mut rng)?;
     let mut schedule = Schedule::new(options.store, rng.fork());
 
-    let mut violations = lab.demand_progress("at the start")?;
+    let stalled = lab.demand_progress("at the start")?;
+    ensure!(stalled.is_empty(), "{}; is the machine overloaded?", stalled.join(", "));
     let faulty = Duration::from_secs(options.seconds.into());
     let start = Instant::now();
     while start.elapsed() < faulty {
@@ -118,7 +119,7 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
         lab.tick()?;
     }
     schedule.heal(&mut lab)?;
-    violations.extend(lab.demand_progress("after healing")?);
+    let mut violations = lab.demand_progress("after healing")?;
     // The holders may be well and every standby stuck.
     lab.fleet.stop_working();
     violations.extend(lab.demand_progress("after the holders were stopped")?);
