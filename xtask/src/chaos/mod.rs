@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use fastrand::Rng;
 
@@ -74,6 +74,7 @@ struct Lab {
     store: Store,
     workload: Box<dyn Workload>,
     journal: Journal,
+    records: PathBuf,
 }
 
 pub fn main(options: &Options) -> Result<ExitCode> {
@@ -109,7 +110,8 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
     let mut lab = Lab::build(options, inside, &records, &mut rng)?;
     let mut schedule = Schedule::new(options.store, rng.fork());
 
-    let mut violations = lab.demand_progress("at the start")?;
+    let stalled = lab.demand_progress("at the start")?;
+    ensure!(stalled.is_empty(), "{}; is the machine overloaded?", stalled.join(", "));
     let faulty = Duration::from_secs(options.seconds.into());
     let start = Instant::now();
     while start.elapsed() < faulty {
@@ -117,7 +119,7 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
         lab.tick()?;
     }
     schedule.heal(&mut lab)?;
-    violations.extend(lab.demand_progress("after healing")?);
+    let mut violations = lab.demand_progress("after healing")?;
     // The holders may be well and every standby stuck.
     lab.fleet.stop_working();
     violations.extend(lab.demand_progress("after the holders were stopped")?);
@@ -147,7 +149,14 @@ impl Lab {
             (0..HOSTS).map(|number| Host::build(number, &store, inside)).collect();
         let workload = Counters::start(store.url(), &journal, options.plant, rng.fork())?;
         let fleet = Fleet::new(HOSTS.into(), workload.roles(), records, rng);
-        Ok(Self { fleet, hosts: hosts?, store, workload: Box::new(workload), journal })
+        Ok(Self {
+            fleet,
+            hosts: hosts?,
+            store,
+            workload: Box::new(workload),
+            journal,
+            records: records.into(),
+        })
     }
 
     fn tick(&mut self) -> Result<()> {

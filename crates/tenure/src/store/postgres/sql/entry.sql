@@ -12,6 +12,10 @@ BEGIN
     IF format <> tenure.format() THEN
         RAISE '%', tenure.format() USING ERRCODE = 'TN002';
     END IF;
+    -- Reads would go on succeeding on a server that is no longer the writer.
+    IF current_setting('transaction_read_only') = 'on' THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'the database is read-only';
+    END IF;
     PERFORM set_config('tenure.calling', 'on', true);
     IF current_setting('synchronous_commit') = 'off' THEN
         PERFORM set_config('synchronous_commit', 'on', true);
