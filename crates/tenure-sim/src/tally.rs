@@ -78,7 +78,6 @@ kinds! {
         StoppedClock => "a holder's clock stood still",
         UnnoticedLoss => "a loss of history was not yet noticed",
         ForgottenDuration => "the longest duration was lost with the history",
-        ForgottenCluster => "the whole cluster was lost, and the store's clock then leapt",
         ClockBehindLostTokens => "the store's clock was behind tokens that it lost",
     }
 }

@@ -3,18 +3,17 @@
 use std::time::Duration;
 
 use super::{ClusterRow, Stored, Transaction};
+use crate::Epoch;
 use crate::basis::{Hint, History};
-use crate::{Epoch, LeaseConfig};
 
 /// How long a lease duration counts as in recent use.
 const RECENT: Duration = Duration::from_secs(24 * 3600);
 
 impl Transaction<'_> {
     pub(super) fn cluster(&mut self) -> Stored<ClusterRow> {
-        // A cluster that is new just after a change of history may be one that the store forgot.
-        let settled = self.age(self.store.epoch_at) > LeaseConfig::MAX_DURATION;
+        // Once a store has lost history, a new cluster may be one that it forgot, so it pauses too.
         Ok(self.tables.cluster()?.unwrap_or(ClusterRow {
-            open_epoch: if settled { self.store.epoch } else { Epoch::default() },
+            open_epoch: Epoch::default(),
             opened_at: 0,
             longest: Duration::ZERO,
             longest_at: self.now,
@@ -53,7 +52,6 @@ impl Transaction<'_> {
             return Ok(false);
         }
         self.store.epoch = Epoch(self.mint(known.unwrap_or(self.store.epoch).0));
-        self.store.epoch_at = self.now;
         let members = self.tables.members()?;
         self.hints.extend(members.iter().map(|row| (row.profile.id, Hint::Look)));
         Ok(true)

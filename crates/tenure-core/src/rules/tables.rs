@@ -19,8 +19,6 @@ pub struct StoreRow {
     pub last_number: i64,
     /// The current epoch.
     pub epoch: Epoch,
-    /// When it began.
-    pub epoch_at: WallTime,
 }
 
 /// One cluster.

@@ -218,7 +218,7 @@ proptest! {
     ) {
         let tables = &mut exchange.store.tables(&name("default"));
         match table {
-            0 => tables.put_store(&StoreRow { last_number: a, epoch: Epoch(b), epoch_at: c }),
+            0 => tables.put_store(&StoreRow { last_number: a, epoch: Epoch(b) }),
             1 => {
                 let longest = Duration::from_secs(c as u64);
                 tables.put_cluster(&ClusterRow { open_epoch: Epoch(a), opened_at: b, longest, longest_at: c })

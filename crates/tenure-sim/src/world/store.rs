@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tenure_core::basis::{Call, Reply};
 use tenure_core::rules::{self, MemoryState, MemoryTables, Stored, Tables, WallTime};
-use tenure_core::{Epoch, LeaseConfig, MemberId, Name, Token};
+use tenure_core::{MemberId, Name, Token};
 
 use super::World;
 use crate::clock::Time;
@@ -88,9 +88,6 @@ impl World {
             _ => None,
         };
         let wall = self.store.wall(self.now);
-        if matches!(call, Call::Join { .. }) && self.store.losses > 0 {
-            self.excuse_forgotten_cluster(wall);
-        }
         let applied = rules::apply(&mut self.store.tables(), wall, call)
             .map_err(|error| Violation { check: Check::Progress, detail: error.to_string() })?;
         match (call, &applied.reply) {
@@ -140,19 +137,6 @@ impl World {
             self.apply(None, &Call::Forget { known: None })?;
         }
         Ok(())
-    }
-
-    /// Only its clock tells the store a new cluster from one that it has just forgotten.
-    fn excuse_forgotten_cluster(&mut self, wall: WallTime) {
-        let store = sure(self.store.tables().store());
-        let age = Duration::from_micros(wall.abs_diff(store.epoch_at));
-        let leapt = store.epoch != Epoch::default() && age > LeaseConfig::MAX_DURATION;
-        if leapt && sure(self.store.tables().cluster()).is_none() {
-            for (index, process) in self.processes.iter().enumerate() {
-                let until = self.store.changed_at + process.config().duration();
-                self.oracle.exempt(index, Excuse::ForgottenCluster, until);
-            }
-        }
     }
 
     /// The lines as a write finds them, where the order of succession is checked.

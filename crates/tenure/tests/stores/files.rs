@@ -39,9 +39,13 @@ async fn two_users_share_a_file() {
 
 #[tokio::test]
 async fn only_a_new_file_in_a_shared_folder_is_opened_to_others() {
-    for (folder, existing, opened) in
-        [(0o755, false, 0), (0o775, false, 0o020), (0o1777, false, 0o022), (0o777, true, 0)]
-    {
+    for (folder, existing, opened) in [
+        (0o755, false, 0),
+        (0o775, false, 0o020),
+        (0o777, false, 0o022),
+        (0o1777, false, 0),
+        (0o777, true, 0),
+    ] {
         let store = File::new();
         fs::set_permissions(store.folder.path(), Permissions::from_mode(folder)).unwrap();
         if existing {

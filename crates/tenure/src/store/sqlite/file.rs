@@ -135,7 +135,7 @@ impl File {
             }
             None => {
                 transaction.execute_batch(include_str!("schema.sql")).map_err(failure)?;
-                "INSERT INTO tenure_store VALUES (?, ?, ?, 0, 0, 0)"
+                "INSERT INTO tenure_store VALUES (?, ?, ?, 0, 0)"
             }
         };
         let Identity { inode, born_at } = self.identity;

@@ -14,6 +14,7 @@ use crate::{StoreError, os};
 
 const GROUP_WRITES: u32 = 0o020;
 const OTHERS_WRITE: u32 = 0o002;
+const STICKY: u32 = 0o1000;
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
@@ -88,7 +89,9 @@ impl Place {
     /// [`Place::share_log`] fail, harmlessly, on another user's files.
     pub fn share_new_file(&self) {
         let file = fs::symlink_metadata(&self.path).ok().filter(Metadata::is_file);
-        let Some(file) = file.filter(|_| self.was_vacant && self.is_shared()) else { return };
+        // Where others can replace the file this gives them nothing new. In a sticky folder it would.
+        let is_theirs_too = self.is_shared() && self.folder.mode() & STICKY == 0;
+        let Some(file) = file.filter(|_| self.was_vacant && is_theirs_too) else { return };
         if file.uid() != rustix::process::geteuid().as_raw() {
             return;
         }

@@ -6,8 +6,7 @@ CREATE TABLE tenure_store (
     inode INTEGER NOT NULL,
     born_at INTEGER,
     last_number INTEGER NOT NULL,
-    epoch INTEGER NOT NULL,
-    epoch_at INTEGER NOT NULL
+    epoch INTEGER NOT NULL
 );
 
 CREATE TABLE tenure_clusters (
@@ -89,10 +88,8 @@ END;
 
 -- A grant that is deleted by hand is one that the store forgot. Tenure's own connections run no triggers.
 CREATE TRIGGER tenure_lease_deleted AFTER DELETE ON tenure_leases BEGIN
-    UPDATE tenure_store SET epoch = last_number + 1, last_number = last_number + 1,
-        epoch_at = strftime('%s', 'now') * 1000000;
+    UPDATE tenure_store SET epoch = last_number + 1, last_number = last_number + 1;
 END;
 CREATE TRIGGER tenure_member_deleted AFTER DELETE ON tenure_members BEGIN
-    UPDATE tenure_store SET epoch = last_number + 1, last_number = last_number + 1,
-        epoch_at = strftime('%s', 'now') * 1000000;
+    UPDATE tenure_store SET epoch = last_number + 1, last_number = last_number + 1;
 END;

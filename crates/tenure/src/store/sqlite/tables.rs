@@ -113,17 +113,17 @@ fn member(row: &Row<'_>) -> Decoded<MemberRow> {
 
 impl Tables for SqliteTables<'_> {
     fn store(&mut self) -> Stored<StoreRow> {
-        let sql = "SELECT ?, last_number, epoch, epoch_at FROM tenure_store";
+        let sql = "SELECT ?, last_number, epoch FROM tenure_store";
         let mut rows = self.query("tenure_store", sql, &[], |row| {
             let (last_number, epoch) = (row.get(1)?, Epoch(row.get(2)?));
-            Ok(StoreRow { last_number, epoch, epoch_at: row.get(3)? })
+            Ok(StoreRow { last_number, epoch })
         })?;
         rows.pop().ok_or_else(|| damaged("tenure_store", &"it is missing"))
     }
 
     fn put_store(&mut self, row: &StoreRow) -> Stored<()> {
-        let sql = "UPDATE tenure_store SET last_number = ?2, epoch = ?3, epoch_at = ?4";
-        self.execute(sql, &[&row.last_number, &row.epoch.0, &row.epoch_at])
+        let sql = "UPDATE tenure_store SET last_number = ?2, epoch = ?3";
+        self.execute(sql, &[&row.last_number, &row.epoch.0])
     }
 
     fn cluster(&mut self) -> Stored<Option<ClusterRow>> {

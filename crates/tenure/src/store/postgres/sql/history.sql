@@ -17,8 +17,7 @@ DECLARE
 BEGIN
     UPDATE tenure.store
     SET base = greatest(base + number, tenure.now(), epoch + 1, known + 1) - number,
-        epoch = greatest(base + number, tenure.now(), epoch + 1, known + 1),
-        epoch_at = tenure.now()
+        epoch = greatest(base + number, tenure.now(), epoch + 1, known + 1)
     WHERE known IS NULL OR epoch <= known;
     IF NOT FOUND THEN
         RETURN false;
@@ -70,9 +69,8 @@ DECLARE
 BEGIN
     SELECT * INTO k FROM tenure.clusters WHERE cluster = c;
     IF NOT FOUND THEN
-        -- A cluster that is new just after a change of history may be one that the store forgot.
-        INSERT INTO tenure.clusters AS old
-        SELECT c, CASE WHEN tenure.age(epoch_at) > 10 * minute THEN epoch ELSE 0 END, 0, used, now FROM tenure.store
+        -- Once a store has lost history, a new cluster may be one that it forgot, so it pauses too.
+        INSERT INTO tenure.clusters AS old VALUES (c, 0, 0, used, now)
         ON CONFLICT (cluster) DO UPDATE SET longest = greatest(old.longest, used);
     ELSIF tenure.age(k.longest_at) > 1440 * minute AND k.open_epoch = (SELECT epoch FROM tenure.store) THEN
         UPDATE tenure.clusters

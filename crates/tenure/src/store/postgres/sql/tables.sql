@@ -18,10 +18,9 @@ CREATE SEQUENCE tenure.numbers;
 CREATE TABLE tenure.store (
     sole boolean PRIMARY KEY DEFAULT true CHECK (sole),
     base bigint NOT NULL,
-    epoch bigint NOT NULL,
-    epoch_at bigint NOT NULL
+    epoch bigint NOT NULL
 );
-INSERT INTO tenure.store (base, epoch, epoch_at) VALUES (tenure.now(), 0, 0);
+INSERT INTO tenure.store (base, epoch) VALUES (tenure.now(), 0);
 
 CREATE TABLE tenure.clusters (
     cluster text COLLATE "C" PRIMARY KEY,
