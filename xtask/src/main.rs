@@ -7,6 +7,7 @@ mod process;
 mod sandbox;
 mod server_tests;
 mod sql;
+mod status;
 
 use std::process::ExitCode;
 

@@ -72,6 +72,26 @@ pub fn parent(id: Pid) -> Option<Pid> {
     Pid::from_raw(fields.next()?.parse().ok()?)
 }
 
+/// The guards in a node's tree that have a command.
+pub fn service_guards(tree: &[Process]) -> Vec<Pid> {
+    guards(tree, true)
+}
+
+/// A node's oldest guard without a command. A younger one is about to start or to end.
+pub fn sentinel(tree: &[Process]) -> Option<Pid> {
+    guards(tree, false).into_iter().min_by_key(|id| id.as_raw_nonzero())
+}
+
+fn guards(tree: &[Process], with_command: bool) -> Vec<Pid> {
+    let parents: Vec<_> = tree.iter().filter_map(|process| parent(process.id)).collect();
+    let is_guard = |id: &Pid| {
+        let name = fs::read_to_string(format!("/proc/{}/comm", id.as_raw_nonzero()));
+        name.is_ok_and(|name| name.trim_end() == "tenure-guard")
+    };
+    let children = tree.iter().filter(|process| process.depth == 1).map(|process| process.id);
+    children.filter(is_guard).filter(|id| parents.contains(id) == with_command).collect()
+}
+
 /// A child that is killed, with its descendants, when dropped.
 pub struct Family(pub Child);
 

@@ -1,29 +1,34 @@
 //! Each kind of fault: how it starts, and how it ends.
 
 use std::fmt;
-use std::fs::File;
-use std::io::Write;
+use std::thread;
 use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 use rustix::process::Signal;
 
+use super::Lab;
 use super::fleet::{self, GUARD, WRAPPER};
 use super::network::Filter;
-use super::workload::Request;
-use super::{Lab, journal};
-use crate::process::Family;
+use super::workload::{Order, Request};
+use crate::process;
 use crate::sql::{Sql, StoreKind};
 
 /// Wall-clock steps in seconds, from less than a lease to more than a year.
 const STEPS: [i64; 5] = [1, 5, 900, 90_000, 40_000_000];
+/// The longest pause between the deaths of two nodes, in milliseconds: about one recovery.
+const LONGEST_RECOVERY: u64 = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
     Kill(Part),
     Freeze(Part),
+    KillCoordinator,
+    /// The second dies while the first is being recovered from.
+    KillTwoNodes,
     Terminate,
+    Reload,
     Ask(Request),
     Relay(RelayFault),
     Firewall(Filter),
@@ -34,11 +39,13 @@ pub enum Fault {
     LockStore,
 }
 
-/// Which processes of a member.
+/// Which processes of a member. A node is the wrapper of several guards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Part {
     Wrapper,
     Guard,
+    OneGuard,
+    Sentinel,
     Both,
     Everything,
 }
@@ -59,7 +66,7 @@ pub enum Target {
     HostClock(usize),
     StoreClock,
     Store,
-    Operator,
+    Operator(Request),
 }
 
 /// A fault in force.
@@ -94,7 +101,10 @@ impl Fault {
     /// How long it lasts, in leases: some end before a lease does, and some after.
     pub fn length(self, lease: Duration, rng: &mut Rng) -> Duration {
         let leases = match self {
-            Self::Kill(_) | Self::Terminate => 0.0,
+            // The wrapper is left in peace while it clears up; `Both` is the fault for the other case.
+            Self::Kill(Part::Guard | Part::OneGuard) => 0.25,
+            Self::Kill(_) | Self::KillCoordinator | Self::KillTwoNodes => 0.0,
+            Self::Terminate | Self::Reload => 0.0,
             Self::Ask(_) => 1.5,
             // These stop all work, so most are short.
             Self::RestartStore | Self::CrashStore | Self::LockStore => 1.5 * rng.f64().powi(3),
@@ -108,28 +118,24 @@ impl Fault {
     pub fn inject(self, lab: &mut Lab, busy: &[Target], rng: &mut Rng) -> Result<Option<Injected>> {
         let Some(member) = self.pick_member(lab, rng) else { return Ok(None) };
         let host = lab.fleet.members[member].host;
-        let (target, mut detail) = match self {
-            Self::Kill(_) | Self::Freeze(_) | Self::Terminate => {
-                (Target::Member(member), lab.fleet.members[member].name.clone())
-            }
-            Self::Relay(_) | Self::Firewall(_) => {
-                (Target::Uplink(host), lab.hosts[host].name.clone())
-            }
-            Self::StepHostClock => (Target::HostClock(host), lab.hosts[host].name.clone()),
-            Self::StepStoreClock => (Target::StoreClock, "store".into()),
-            Self::RestartStore | Self::CrashStore | Self::LockStore => {
-                (Target::Store, "store".into())
-            }
-            Self::Ask(_) => (Target::Operator, lab.hosts[host].name.clone()),
-        };
+        let (target, mut detail) = self.target(lab, member);
         if busy.contains(&target) {
             return Ok(None);
         }
         let end = match self {
-            Self::Kill(part) => signal(lab, member, part, Signal::KILL),
-            Self::Freeze(part) => signal(lab, member, part, Signal::STOP),
-            Self::Terminate => signal(lab, member, Part::Wrapper, Signal::TERM),
-            Self::Ask(request) => ask(lab, host, request, rng)?,
+            Self::Kill(part) => signal(lab, member, part, Signal::KILL, rng),
+            Self::KillCoordinator => signal(lab, member, Part::Wrapper, Signal::KILL, rng),
+            Self::KillTwoNodes => kill_two(lab, member, busy, &mut detail, rng),
+            Self::Freeze(part) => signal(lab, member, part, Signal::STOP, rng),
+            Self::Terminate => signal(lab, member, Part::Wrapper, Signal::TERM, rng),
+            Self::Reload => {
+                lab.workload.reconfigure(rng)?;
+                signal(lab, member, Part::Wrapper, Signal::HUP, rng)
+            }
+            Self::Ask(request) => {
+                let Some(order) = lab.workload.order(request, rng) else { return Ok(None) };
+                ask(lab, host, order)?
+            }
             Self::Relay(fault) => disturb_relay(lab, host, fault)?,
             Self::Firewall(filter) => {
                 lab.hosts[host].uplink()?.network.filter(filter)?;
@@ -160,23 +166,79 @@ impl Fault {
         Ok(Some(Injected { target, detail, end }))
     }
 
+    /// What it occupies when aimed at `member`, and the name of that.
+    fn target(self, lab: &Lab, member: usize) -> (Target, String) {
+        let host = lab.fleet.members[member].host;
+        let host_name = lab.hosts[host].name.clone();
+        match self {
+            Self::Kill(_)
+            | Self::KillCoordinator
+            | Self::KillTwoNodes
+            | Self::Freeze(_)
+            | Self::Terminate
+            | Self::Reload => (Target::Member(member), lab.fleet.members[member].name.clone()),
+            Self::Relay(_) | Self::Firewall(_) => (Target::Uplink(host), host_name),
+            Self::StepHostClock => (Target::HostClock(host), host_name),
+            Self::StepStoreClock => (Target::StoreClock, "store".into()),
+            Self::RestartStore | Self::CrashStore | Self::LockStore => {
+                (Target::Store, "store".into())
+            }
+            Self::Ask(request) => (Target::Operator(request), host_name),
+        }
+    }
+
     /// Mostly one that runs a command, where a fault does most harm.
     fn pick_member(self, lab: &Lab, rng: &mut Rng) -> Option<usize> {
-        let any = rng.usize(..5) == 0
-            || matches!(self, Self::StepStoreClock | Self::RestartStore | Self::CrashStore);
-        let mut members = Vec::from_iter(0..lab.fleet.members.len());
+        let any = match self {
+            Self::KillCoordinator => return coordinator(lab),
+            Self::StepStoreClock | Self::RestartStore | Self::CrashStore => true,
+            // HUP ends a process that has only just started.
+            Self::Reload => false,
+            _ => rng.usize(..5) == 0,
+        };
+        // With no process of Tenure's left to act, nothing ends one that has left its group.
+        let disables_all = matches!(self, Self::Kill(Part::Both) | Self::Freeze(Part::Everything));
+        let mut members = Vec::from_iter(lab.fleet.members.iter().enumerate());
+        members.retain(|(_, member)| !(disables_all && lab.workload.may_stray_on(member.host)));
         rng.shuffle(&mut members);
-        members
-            .into_iter()
-            .find(|&member| any || fleet::is_working(&lab.fleet.members[member].tree()))
+        let picked = members.into_iter().find(|(_, it)| any || fleet::is_working(&it.tree()));
+        picked.map(|(number, _)| number)
     }
 }
 
-fn signal(lab: &Lab, member: usize, part: Part, signal: Signal) -> End {
+fn coordinator(lab: &Lab) -> Option<usize> {
+    let host = lab.workload.coordinator()?;
+    lab.fleet.members.iter().position(|member| member.host == host)
+}
+
+/// The second is the coordinator if it can be, since that is who does the recovering.
+fn kill_two(lab: &Lab, first: usize, busy: &[Target], detail: &mut String, rng: &mut Rng) -> End {
+    let mut others = Vec::from_iter(0..lab.fleet.members.len());
+    rng.shuffle(&mut others);
+    let second = coordinator(lab).into_iter().chain(others).find(|&member| {
+        let is_up = !lab.fleet.members[member].tree().is_empty();
+        member != first && is_up && !busy.contains(&Target::Member(member))
+    });
+    let Some(second) = second else { return Box::new(|_| Ok(false)) };
+    let pause = Duration::from_millis(rng.u64(..LONGEST_RECOVERY));
+    *detail += &format!(", and {} after {pause:?}", lab.fleet.members[second].name);
+    let first = signal(lab, first, Part::Wrapper, Signal::KILL, rng);
+    thread::sleep(pause);
+    let second = signal(lab, second, Part::Wrapper, Signal::KILL, rng);
+    Box::new(|lab| Ok(first(lab)? && second(lab)?))
+}
+
+fn signal(lab: &Lab, member: usize, part: Part, signal: Signal, rng: &mut Rng) -> End {
     let mut victims = lab.fleet.members[member].tree();
+    let chosen = match part {
+        Part::OneGuard => rng.choice(process::service_guards(&victims)),
+        Part::Sentinel => process::sentinel(&victims),
+        _ => None,
+    };
     victims.retain(|process| match part {
         Part::Wrapper => process.depth == WRAPPER,
         Part::Guard => process.depth == GUARD,
+        Part::OneGuard | Part::Sentinel => Some(process.id) == chosen,
         Part::Both => process.depth <= GUARD,
         Part::Everything => true,
     });
@@ -194,14 +256,13 @@ fn signal(lab: &Lab, member: usize, part: Part, signal: Signal) -> End {
     })
 }
 
-fn ask(lab: &Lab, host: usize, request: Request, rng: &mut Rng) -> Result<End> {
-    let log = lab.records.join("operator.log");
-    let mut log = File::options().create(true).append(true).open(log)?;
-    let arguments = lab.workload.request(request, rng);
-    writeln!(log, "at {:?}: {arguments:?}", journal::now())?;
-    let mut tenure = lab.hosts[host].tenure();
-    let mut operator = Family::spawn(tenure.args(arguments).stdout(log.try_clone()?).stderr(log))?;
-    Ok(Box::new(move |_| Ok(operator.0.try_wait()?.is_some_and(|status| status.success()))))
+fn ask(lab: &Lab, host: usize, Order { give, undo }: Order) -> Result<End> {
+    let mut command = lab.operator.give(&lab.hosts[host], &give)?;
+    Ok(Box::new(move |lab| {
+        let done = command.0.try_wait()?.is_some_and(|status| status.success());
+        undo.into_iter().for_each(|undo| lab.operator.take_back(undo, done));
+        Ok(done)
+    }))
 }
 
 fn disturb_relay(lab: &Lab, host: usize, fault: RelayFault) -> Result<End> {

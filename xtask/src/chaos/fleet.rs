@@ -102,7 +102,7 @@ impl Member {
 
     fn start(&mut self, host: &Host, workload: &dyn Workload, journal: &Journal) -> Result<()> {
         let log = File::options().create(true).append(true).open(&self.log)?;
-        let arguments = workload.member(self.role, &mut self.rng);
+        let arguments = workload.member(self.host, self.role, &mut self.rng);
         let mut tenure = host.tenure();
         tenure.args(&arguments);
         tenure.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);

@@ -27,9 +27,14 @@ pub struct Uplink {
     pub relay: Relay,
 }
 
+/// Also the label of its members.
+pub fn name(number: usize) -> String {
+    format!("host{number}")
+}
+
 impl Host {
     pub fn build(number: u8, store: &Store, inside: &Inside) -> Result<Self> {
-        let name = format!("host{number}");
+        let name = name(number.into());
         let uplink = match store {
             Store::Sqlite { .. } => None,
             Store::Postgres { url, .. } => Some(Uplink {

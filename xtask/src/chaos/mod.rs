@@ -9,7 +9,10 @@ mod faults;
 mod fleet;
 mod host;
 mod journal;
+mod leases;
 mod network;
+mod nodes;
+mod operator;
 mod schedule;
 mod store;
 mod workload;
@@ -21,14 +24,18 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use fastrand::Rng;
 
+use self::counter::Plant;
 pub use self::counter::Worker;
-use self::counter::{Counters, Plant};
+use self::faults::Fault;
 use self::fleet::Fleet;
 use self::host::Host;
 use self::journal::Journal;
+use self::leases::Leases;
+use self::nodes::Nodes;
+use self::operator::Operator;
 use self::schedule::Schedule;
 use self::store::Store;
 use self::workload::{Audit, Workload};
@@ -42,11 +49,16 @@ const LEASE_DURATION: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(20);
 /// How long a lab without faults may take to show progress.
 const PATIENCE: Duration = Duration::from_secs(30);
+/// How long the kinds of fault that have hit too seldom are dealt again, after the time is up.
+const OVERTIME: Duration = Duration::from_secs(20);
 /// The folder with the history and the logs.
 const RECORDS: &str = "records";
 
 #[derive(Debug, Args)]
 pub struct Options {
+    /// What the hosts run
+    #[arg(long, default_value = "leases")]
+    workload: WorkloadKind,
     /// The store to start
     #[arg(long, default_value = "postgres")]
     store: StoreKind,
@@ -67,14 +79,22 @@ pub struct Options {
     keep: bool,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum WorkloadKind {
+    /// `tenure run` and `tenure lock`
+    Leases,
+    /// `tenure serve`, with services
+    Nodes,
+}
+
 /// All that faults act on.
 struct Lab {
     fleet: Fleet,
     hosts: Vec<Host>,
     store: Store,
     workload: Box<dyn Workload>,
+    operator: Operator,
     journal: Journal,
-    records: PathBuf,
 }
 
 pub fn main(options: &Options) -> Result<ExitCode> {
@@ -103,12 +123,14 @@ fn launch(options: &Options) -> Result<bool> {
 
 fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
     let seed = options.seed.unwrap_or_else(|| fastrand::u32(..).into());
-    println!("fault lab: {}, {} s, seed {seed}", options.store.name(), options.seconds);
+    let Options { workload, store, seconds, .. } = options;
+    println!("fault lab: {workload:?} on {}, {seconds} s, seed {seed}", store.name());
     let mut rng = Rng::with_seed(seed);
     let records = inside.folder.join(RECORDS);
     fs::create_dir(&records)?;
     let mut lab = Lab::build(options, inside, &records, &mut rng)?;
-    let mut schedule = Schedule::new(options.store, rng.fork());
+    let faults = [Fault::all_for(options.store), lab.workload.own_faults()].concat();
+    let mut schedule = Schedule::new(faults, rng.fork());
 
     let stalled = lab.demand_progress("at the start")?;
     ensure!(stalled.is_empty(), "{}; is the machine overloaded?", stalled.join(", "));
@@ -118,24 +140,35 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
         schedule.step(&mut lab)?;
         lab.tick()?;
     }
+    while !schedule.shortfalls(faulty).is_empty() && start.elapsed() < faulty + OVERTIME {
+        schedule.catch_up(&mut lab, faulty)?;
+        lab.tick()?;
+    }
     schedule.heal(&mut lab)?;
     let mut violations = lab.demand_progress("after healing")?;
+    violations.extend(lab.demand_order("after healing")?);
+    let moves = lab.workload.audit_moves(faulty);
     // The holders may be well and every standby stuck.
     lab.fleet.stop_working();
     violations.extend(lab.demand_progress("after the holders were stopped")?);
+    violations.extend(lab.demand_order("after the holders were stopped")?);
     lab.fleet.stop_all();
     lab.store.save_log(&records)?;
 
-    // What was found so far must not be lost with a store that no longer answers.
-    let audit = lab.workload.audit(faulty).unwrap_or_else(|error| Audit {
-        work: Vec::new(),
-        violations: vec![format!("no audit: {error:#}")],
-    });
-    violations.extend(audit.violations);
+    let mut work = Vec::new();
+    for audit in [lab.workload.audit(faulty), moves] {
+        // What was found so far must not be lost with a store that no longer answers.
+        let audit = audit.unwrap_or_else(|error| Audit {
+            work: Vec::new(),
+            violations: vec![format!("no audit: {error:#}")],
+        });
+        work.extend(audit.work);
+        violations.extend(audit.violations);
+    }
     violations.extend(lab.fleet.crashes()?);
     violations.extend(schedule.shortfalls(faulty));
     print_table("faults", schedule.counts());
-    print_table("work", audit.work);
+    print_table("work", work);
     print_violations(&violations);
     fs::write(records.join("violations.txt"), violations.join("\n"))?;
     Ok(violations.is_empty())
@@ -147,32 +180,48 @@ impl Lab {
         let store = Store::start(options.store, inside)?;
         let hosts: Result<Vec<_>> =
             (0..HOSTS).map(|number| Host::build(number, &store, inside)).collect();
-        let workload = Counters::start(store.url(), &journal, options.plant, rng.fork())?;
+        let (url, plant) = (store.url(), options.plant);
+        let workload: Box<dyn Workload> = match options.workload {
+            WorkloadKind::Leases => Box::new(Leases::start(url, &journal, plant, rng.fork())?),
+            WorkloadKind::Nodes => {
+                Box::new(Nodes::start(url, &journal, plant, inside, rng.fork())?)
+            }
+        };
         let fleet = Fleet::new(HOSTS.into(), workload.roles(), records, rng);
-        Ok(Self {
-            fleet,
-            hosts: hosts?,
-            store,
-            workload: Box::new(workload),
-            journal,
-            records: records.into(),
-        })
+        let operator = Operator::new(records)?;
+        Ok(Self { fleet, hosts: hosts?, store, workload, operator, journal })
     }
 
     fn tick(&mut self) -> Result<()> {
         self.fleet.tend(&self.hosts, self.workload.as_ref(), &self.journal)?;
+        self.operator.tend(&self.hosts)?;
         thread::sleep(TICK);
         Ok(())
     }
 
     fn demand_progress(&mut self, when: &str) -> Result<Vec<String>> {
         let since = journal::now();
+        self.demand(&format!("no progress {when}"), |workload| workload.stalled(since))
+    }
+
+    fn demand_order(&mut self, when: &str) -> Result<Vec<String>> {
+        self.demand(&format!("unsettled {when}"), |workload| workload.unsettled())
+    }
+
+    /// Waits until there are no `flaws`. Those that outlast its patience are violations of that sort.
+    fn demand(
+        &mut self,
+        sort: &str,
+        flaws: impl Fn(&dyn Workload) -> Result<Vec<String>>,
+    ) -> Result<Vec<String>> {
+        let start = Instant::now();
         loop {
             (0..10).try_for_each(|_| self.tick())?;
-            let stalled = self.workload.stalled(since)?;
-            if stalled.is_empty() || journal::now() > since + PATIENCE {
-                return Ok(stalled.iter().map(|it| format!("no progress {when}: {it}")).collect());
+            let flaws = flaws(self.workload.as_ref())?;
+            if flaws.is_empty() || start.elapsed() > PATIENCE {
+                return Ok(flaws.iter().map(|flaw| format!("{sort}: {flaw}")).collect());
             }
+            self.operator.take_back_again();
         }
     }
 }

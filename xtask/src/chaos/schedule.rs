@@ -8,7 +8,6 @@ use fastrand::Rng;
 
 use super::faults::{Fault, Injected};
 use super::{LEASE_DURATION, Lab};
-use crate::sql::StoreKind;
 
 /// The longest pause between the starts of two faults, in milliseconds.
 const LONGEST_GAP: u64 = 1200;
@@ -36,9 +35,9 @@ struct Active {
 }
 
 impl Schedule {
-    pub fn new(store: StoreKind, mut rng: Rng) -> Self {
+    pub fn new(faults: Vec<Fault>, mut rng: Rng) -> Self {
         Self {
-            hits: Fault::all_for(store).into_iter().map(|fault| (fault, 0)).collect(),
+            hits: faults.into_iter().map(|fault| (fault, 0)).collect(),
             deck: VecDeque::new(),
             active: Vec::new(),
             next_at: Instant::now(),
@@ -49,23 +48,13 @@ impl Schedule {
 
     /// Ends and starts the faults that are due.
     pub fn step(&mut self, lab: &mut Lab) -> Result<()> {
-        let now = Instant::now();
-        let over: Vec<_> = self.active.extract_if(.., |active| active.until <= now).collect();
-        over.into_iter().try_for_each(|active| self.end(active, lab))?;
-        if now < self.next_at {
-            return Ok(());
+        self.end_due(lab)?;
+        if Instant::now() >= self.next_at {
+            let fault = self.draw();
+            if !self.start(fault, lab)? {
+                self.deck.insert(self.deck.len().min(STRAGGLERS + 1), fault);
+            }
         }
-        let fault = self.draw();
-        let busy: Vec<_> = self.active.iter().map(|active| active.injected.target).collect();
-        let Some(injected) = fault.inject(lab, &busy, &mut self.aim)? else {
-            self.deck.insert(self.deck.len().min(STRAGGLERS + 1), fault);
-            self.next_at = now + Duration::from_millis(100);
-            return Ok(());
-        };
-        let length = fault.length(LEASE_DURATION, &mut self.aim);
-        lab.journal.note(format!("fault {fault} ({}) for {length:.1?}", injected.detail))?;
-        self.active.push(Active { fault, injected, until: now + length });
-        self.next_at = now + Duration::from_millis(self.aim.u64(..LONGEST_GAP));
         Ok(())
     }
 
@@ -81,10 +70,43 @@ impl Schedule {
     }
 
     pub fn shortfalls(&self, faulty: Duration) -> Vec<String> {
-        let least = (faulty.div_duration_f64(LEAST_RATE) as usize).max(1);
+        let least = least_hits(faulty);
         let rare = self.hits.iter().filter(|(_, hits)| *hits < least);
         rare.map(|(fault, hits)| format!("too little work: {hits} of {least} faults '{fault}'"))
             .collect()
+    }
+
+    /// Like [`Self::step`], but deals only the kinds that have hit too seldom for `faulty`.
+    pub fn catch_up(&mut self, lab: &mut Lab, faulty: Duration) -> Result<()> {
+        let rare = self.hits.iter().filter(|(_, hits)| *hits < least_hits(faulty));
+        let mut due: Vec<_> = rare.map(|(fault, _)| *fault).collect();
+        due.retain(|fault| self.active.iter().all(|active| active.fault != *fault));
+        self.end_due(lab)?;
+        match self.aim.choice(due) {
+            Some(fault) if Instant::now() >= self.next_at => self.start(fault, lab).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    fn end_due(&mut self, lab: &mut Lab) -> Result<()> {
+        let now = Instant::now();
+        let over: Vec<_> = self.active.extract_if(.., |active| active.until <= now).collect();
+        over.into_iter().try_for_each(|active| self.end(active, lab))
+    }
+
+    /// False if it has no target just now.
+    fn start(&mut self, fault: Fault, lab: &mut Lab) -> Result<bool> {
+        let now = Instant::now();
+        let busy: Vec<_> = self.active.iter().map(|active| active.injected.target).collect();
+        let Some(injected) = fault.inject(lab, &busy, &mut self.aim)? else {
+            self.next_at = now + Duration::from_millis(100);
+            return Ok(false);
+        };
+        let length = fault.length(LEASE_DURATION, &mut self.aim);
+        lab.journal.note(format!("fault {fault} ({}) for {length:.1?}", injected.detail))?;
+        self.active.push(Active { fault, injected, until: now + length });
+        self.next_at = now + Duration::from_millis(self.aim.u64(..LONGEST_GAP));
+        Ok(true)
     }
 
     fn draw(&mut self) -> Fault {
@@ -107,4 +129,8 @@ impl Schedule {
         let outcome = if hit { "over" } else { "missed" };
         lab.journal.note(format!("{outcome} {fault} ({})", injected.detail))
     }
+}
+
+fn least_hits(faulty: Duration) -> usize {
+    (faulty.div_duration_f64(LEAST_RATE) as usize).max(1)
 }

@@ -6,14 +6,30 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
+use super::faults::Fault;
+
 /// What an operator can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
     Handover,
     Release,
+    DrainNode,
+    StopNode,
+    MoveService,
+    RestartService,
+    StopService,
+}
+
+/// The arguments of an operator's command.
+pub struct Order {
+    /// It exits 0 if it was carried out.
+    pub give: Vec<OsString>,
+    /// For an order that stays in force until another takes it back.
+    pub undo: Option<Vec<OsString>>,
 }
 
 /// The verdict on a run.
+#[derive(Default)]
 pub struct Audit {
     /// What was done, and how often.
     pub work: Vec<(String, usize)>,
@@ -26,10 +42,10 @@ pub trait Workload {
     fn roles(&self) -> usize;
 
     /// The arguments of one such process, each time that it is started.
-    fn member(&self, role: usize, rng: &mut Rng) -> Vec<OsString>;
+    fn member(&self, host: usize, role: usize, rng: &mut Rng) -> Vec<OsString>;
 
-    /// The arguments of an operator's command, which exits 0 if it moved some work.
-    fn request(&self, request: Request, rng: &mut Rng) -> Vec<OsString>;
+    /// `None` if there is nothing to ask that of just now.
+    fn order(&self, request: Request, rng: &mut Rng) -> Option<Order>;
 
     /// The work that has not advanced since that reading of the boot clock.
     fn stalled(&self, since: Duration) -> Result<Vec<String>>;
@@ -37,4 +53,38 @@ pub trait Workload {
     /// Judges the run once the members have ended. Too little work for `faulty`, the time under
     /// faults, is a violation.
     fn audit(&mut self, faulty: Duration) -> Result<Audit>;
+
+    /// The faults that fit this workload alone.
+    fn own_faults(&self) -> Vec<Fault> {
+        Vec::new()
+    }
+
+    /// The host whose member coordinates the others, if that can be told just now.
+    fn coordinator(&self) -> Option<usize> {
+        None
+    }
+
+    /// Whether a descendant of a command there may leave its process group.
+    fn may_stray_on(&self, _host: usize) -> bool {
+        false
+    }
+
+    /// Changes what a member finds when it reloads.
+    fn reconfigure(&mut self, _rng: &mut Rng) -> Result<()> {
+        Ok(())
+    }
+
+    /// What is not yet as it should be without faults.
+    fn unsettled(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Judges what the faults alone have moved, before the lab stops anything itself.
+    fn audit_moves(&self, _faulty: Duration) -> Result<Audit> {
+        Ok(Audit::default())
+    }
+}
+
+pub fn words(line: &str) -> Vec<OsString> {
+    line.split(' ').map(OsString::from).collect()
 }

@@ -10,7 +10,7 @@ use anyhow::{Result, anyhow};
 use fastrand::Rng;
 
 use super::table::{Outcome, Writer};
-use super::{Event, LEASES, Term, What};
+use super::{Event, Term, What};
 use crate::chaos::journal::{self, Journal};
 
 pub struct Escapees {
@@ -20,10 +20,16 @@ pub struct Escapees {
 
 impl Escapees {
     /// One for each lease.
-    pub fn start(url: &str, journal: &Journal, fenced: bool, mut rng: Rng) -> Result<Self> {
+    pub fn start(
+        leases: &[&'static str],
+        url: &str,
+        journal: &Journal,
+        fenced: bool,
+        mut rng: Rng,
+    ) -> Result<Self> {
         let stopping = Arc::new(AtomicBool::new(false));
         let mut threads = Vec::new();
-        for (lease, _) in LEASES {
+        for &lease in leases {
             let (journal, stopping) = (Journal::open(journal.path())?, stopping.clone());
             let (mut writer, mut rng) = (Writer::new(url, fenced, rng.fork()), rng.fork());
             threads.push(thread::spawn(move || {

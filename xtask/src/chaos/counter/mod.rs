@@ -1,10 +1,11 @@
-//! The workload of `tenure run` and `tenure lock`: each lease guards a counter in the store.
+//! What the commands of every workload do: each lease guards a counter in the store.
 
 mod audit;
 mod escapee;
 mod table;
 mod worker;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,19 +17,15 @@ use serde::{Deserialize, Serialize};
 
 use self::escapee::Escapees;
 pub use self::worker::Worker;
-use super::LEASE_DURATION;
 use super::journal::Journal;
-use super::workload::{Audit, Request, Workload};
+use super::workload::{Audit, words};
 use crate::sql::Sql;
-
-/// Each lease, and the share of its members that use `run`; the others use `lock`.
-const LEASES: [(&str, f64); 3] = [("run", 1.0), ("lock", 0.0), ("mixed", 0.5)];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Plant {
     /// Writers skip the fence
     Unfenced,
-    /// Commands run under `lock --on-loss finish`
+    /// Commands run under `lock --on-loss finish`; or one node is in a cluster of its own
     Overlap,
 }
 
@@ -63,65 +60,70 @@ enum What {
     Stored(u64),
 }
 
+/// One command that showed life.
+pub struct Run {
+    pub lease: String,
+    pub host: String,
+    pub token: i64,
+}
+
 pub struct Counters {
+    leases: Vec<&'static str>,
     url: String,
     journal: Journal,
-    plant: Option<Plant>,
+    fenced: bool,
     xtask: PathBuf,
     escapees: Escapees,
 }
 
 impl Counters {
-    pub fn start(url: &str, journal: &Journal, plant: Option<Plant>, rng: Rng) -> Result<Self> {
-        table::create(&Sql::connect(url)?)?;
-        let journal = Journal::open(journal.path())?;
-        let escapees = Escapees::start(url, &journal, plant != Some(Plant::Unfenced), rng)?;
-        Ok(Self { url: url.into(), journal, plant, xtask: std::env::current_exe()?, escapees })
-    }
-}
-
-impl Workload for Counters {
-    fn roles(&self) -> usize {
-        LEASES.len()
-    }
-
-    fn member(&self, role: usize, rng: &mut Rng) -> Vec<OsString> {
-        let (lease, share_of_run) = LEASES[role];
-        let (verb, life) = match self.plant {
-            Some(Plant::Overlap) => ("lock --on-loss finish", " --life 6s".into()),
-            _ if rng.f64() < share_of_run => ("run", String::new()),
-            _ => ("lock", format!(" --life {}ms", rng.u32(50..3000))),
-        };
-        let words = |text: String| Vec::from_iter(text.split(' ').map(OsString::from));
-        let ttl = tenure::format_duration(LEASE_DURATION);
-        let mut arguments =
-            words(format!("{verb} {lease} --ttl {ttl} --stop-timeout 400ms -- env -u LD_PRELOAD"));
-        arguments.push(self.xtask.clone().into());
-        arguments.extend(words(format!("worker --seed {}{life}", rng.u32(..))));
-        arguments.extend((self.plant == Some(Plant::Unfenced)).then(|| "--unfenced".into()));
-        arguments.push(self.journal.path().into());
-        arguments
+    pub fn start(
+        leases: Vec<&'static str>,
+        url: &str,
+        journal: &Journal,
+        plant: Option<Plant>,
+        rng: Rng,
+    ) -> Result<Self> {
+        table::create(&Sql::connect(url)?, &leases)?;
+        let (journal, fenced) = (Journal::open(journal.path())?, plant != Some(Plant::Unfenced));
+        let escapees = Escapees::start(&leases, url, &journal, fenced, rng)?;
+        let xtask = std::env::current_exe()?;
+        Ok(Self { leases, url: url.into(), journal, fenced, xtask, escapees })
     }
 
-    fn request(&self, request: Request, rng: &mut Rng) -> Vec<OsString> {
-        let verb = match request {
-            Request::Handover => "handover",
-            Request::Release => "release",
-        };
-        vec![verb.into(), LEASES[rng.usize(..LEASES.len())].0.into()]
+    /// The command to supervise. More of a [`Worker`]'s options may follow.
+    pub fn worker(&self, seed: u32) -> Vec<OsString> {
+        let mut command = words("env -u LD_PRELOAD");
+        command.push(self.xtask.clone().into());
+        command.extend(words(&format!("worker --seed {seed}")));
+        command.extend((!self.fenced).then(|| "--unfenced".into()));
+        command.push(self.journal.path().into());
+        command
     }
 
-    fn stalled(&self, since: Duration) -> Result<Vec<String>> {
+    /// The commands that have shown life since then, in the order of their first signs.
+    pub fn runs(&self, since: Duration) -> Result<Vec<Run>> {
+        let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
+        for (_, Event { what, who, term }) in self.journal.events_since(since)? {
+            if what == What::Alive && seen.insert((who.clone(), term.clone())) {
+                let host = who.split('/').next().unwrap_or_default().into();
+                runs.push(Run { lease: term.lease, host, token: term.token });
+            }
+        }
+        Ok(runs)
+    }
+
+    pub fn stalled(&self, since: Duration) -> Result<Vec<String>> {
         let events = self.journal.events_since::<Event>(since)?;
         let wrote =
             |lease| events.iter().any(|(_, it)| it.what == What::Wrote && it.term.lease == lease);
-        let stalled = LEASES.iter().filter(|(lease, _)| !wrote(*lease));
-        Ok(stalled.map(|(lease, _)| format!("no command wrote under '{lease}'")).collect())
+        let stalled = self.leases.iter().filter(|lease| !wrote(**lease));
+        Ok(stalled.map(|lease| format!("no command wrote under '{lease}'")).collect())
     }
 
-    fn audit(&mut self, faulty: Duration) -> Result<Audit> {
+    pub fn audit(&mut self, faulty: Duration) -> Result<Audit> {
         self.escapees.stop()?;
-        for event in table::stored(&Sql::connect(&self.url)?)? {
+        for event in table::stored(&Sql::connect(&self.url)?, &self.leases)? {
             self.journal.record(&event)?;
         }
         Ok(audit::judge(&self.journal.events()?, faulty))

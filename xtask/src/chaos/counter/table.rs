@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::{Event, LEASES, Term, What};
+use super::{Event, Term, What};
 use crate::sql::{Sql, StoreKind};
 
 const ISOLATION_LEVELS: [&str; 4] =
     ["READ COMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"];
 
-pub fn create(sql: &Sql) -> Result<()> {
+pub fn create(sql: &Sql, leases: &[&str]) -> Result<()> {
     let serial = match sql.kind() {
         StoreKind::Postgres => "bigserial",
         StoreKind::Sqlite => "integer",
@@ -21,14 +21,14 @@ pub fn create(sql: &Sql) -> Result<()> {
         "CREATE TABLE counters (lease text PRIMARY KEY, value bigint);
          CREATE TABLE writes (place {serial} PRIMARY KEY, lease text, token bigint, value bigint)"
     ))?;
-    let start = |(lease, _)| sql.execute(&format!("INSERT INTO counters VALUES ('{lease}', 0)"));
-    LEASES.into_iter().try_for_each(start)
+    let start = |lease| sql.execute(&format!("INSERT INTO counters VALUES ('{lease}', 0)"));
+    leases.iter().try_for_each(start)
 }
 
 /// Every committed write, in order for each lease.
-pub fn stored(sql: &Sql) -> Result<Vec<Event>> {
+pub fn stored(sql: &Sql, leases: &[&str]) -> Result<Vec<Event>> {
     let mut events = Vec::new();
-    for (lease, _) in LEASES {
+    for &lease in leases {
         let query =
             format!("SELECT token, value FROM writes WHERE lease = '{lease}' ORDER BY place");
         for row in sql.rows(&query)? {

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::fs::{File, TryLockError};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
@@ -28,6 +29,9 @@ pub struct Worker {
     life: Option<Duration>,
     #[arg(long)]
     unfenced: bool,
+    /// Its child leaves the process group
+    #[arg(long)]
+    stray: bool,
     journal: PathBuf,
 }
 
@@ -53,7 +57,11 @@ impl Worker {
         let _deaf_to_term = rng.bool().then(|| signal(SignalKind::terminate())).transpose()?;
         // It outlives this process, and is left for Tenure to end.
         let child = if rng.bool() { "trap '' TERM; exec sleep 600" } else { "exec sleep 600" };
-        drop(Command::new("sh").args(["-c", child]).stdin(seat.try_clone()?).spawn()?);
+        let mut shell = Command::new("sh");
+        if self.stray {
+            shell.process_group(0);
+        }
+        drop(shell.args(["-c", child]).stdin(seat.try_clone()?).spawn()?);
 
         let record = Arc::new(record);
         let mut writer = Writer::new(&env::var("LAB_STORE")?, !self.unfenced, rng);
