@@ -5,12 +5,16 @@
 mod advisory;
 mod contender;
 mod frozen;
+mod idle_node;
 mod lock;
 mod many_leases;
 mod memory;
+mod node_recovery;
 mod report;
 mod rig;
+mod store_load;
 mod takeover;
+mod trio;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -29,7 +33,7 @@ pub struct Options {
     /// What to measure [default: everything]
     #[arg(value_name = "ROW")]
     rows: Vec<Row>,
-    /// The tenure to measure. Nothing is built, so the library's row runs unoptimised [default: a
+    /// The tenure to measure. Nothing is built, so the library's rows run unoptimised [default: a
     /// fresh release build]
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
@@ -47,6 +51,12 @@ enum Row {
     ManyLeases,
     /// Resident memory of wrapper and guard
     Memory,
+    /// Services elsewhere after kill -9 of a node, and of the coordinator
+    NodeRecovery,
+    /// Memory and processor time of an idle node
+    IdleNode,
+    /// PostgreSQL's load under up to 50 idle nodes and 1,000 services
+    StoreLoad,
 }
 
 impl Row {
@@ -57,6 +67,9 @@ impl Row {
             Self::Lock => lock::measure(rig),
             Self::ManyLeases => many_leases::measure(rig),
             Self::Memory => memory::measure(rig),
+            Self::NodeRecovery => node_recovery::measure(rig),
+            Self::IdleNode => idle_node::measure(rig),
+            Self::StoreLoad => store_load::measure(),
         }
     }
 }
