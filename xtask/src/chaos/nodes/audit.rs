@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tenure::node::{Event, EventKind};
 
-use super::services::{STRAYING, STRAYING_HOSTS};
+use super::services::{HOME, HOMING, STRAYING, STRAYING_HOSTS};
 use crate::chaos::counter::Run;
 use crate::chaos::host;
 use crate::chaos::workload::Audit;
@@ -36,6 +36,8 @@ pub fn unsettled(
             said => flaws.push(format!("'{name}' runs as {found:?}, but the status has {said:?}")),
         }
     }
+    let away = alive.iter().filter(|run| run.lease == HOMING && run.host != HOME);
+    flaws.extend(away.map(|run| format!("'{HOMING}' has not failed back from {}", run.host)));
     flaws
 }
 
@@ -53,10 +55,9 @@ pub fn judge_moves(runs: &[Run], history: &[Event], faulty: Duration) -> Audit {
 
     let mut audit = Audit::default();
     for (what, count, seconds_each) in [
-        ("moves to another host", moves, 3),
+        ("moves to another host", moves, 5),
         ("services recovered from a failed node", placed("is down"), 10),
         ("changes of coordinator", changes, 15),
-        ("failbacks", placed("preferred node is back"), 60),
     ] {
         let least = (faulty.as_secs() as usize / seconds_each).max(1);
         audit.work.push((what.into(), count));
@@ -64,6 +65,7 @@ pub fn judge_moves(runs: &[Run], history: &[Event], faulty: Duration) -> Audit {
             audit.violations.push(format!("too little work: {count} of {least} {what}"));
         }
     }
+    audit.work.push(("failbacks".into(), placed("preferred node is back")));
     let candidates = STRAYING_HOSTS.map(host::name);
     for run in runs.iter().filter(|run| run.lease == STRAYING && !candidates.contains(&run.host)) {
         audit.violations.push(format!("misplaced: '{STRAYING}' ran on {}", run.host));
@@ -96,6 +98,7 @@ mod tests {
         assert_eq!(flaws(WHOLE, &[run("s", "b", 7)]), 1);
         assert_eq!(flaws(WHOLE, &[run("s", "a", 6)]), 1);
         assert_eq!(flaws(WHOLE, &[run("s", "a", 7), run("s", "a", 7)]), 1);
+        assert_eq!(flaws(WHOLE, &[run("s", "a", 7), run(HOMING, "a", 8)]), 1);
     }
 
     #[test]
@@ -117,6 +120,6 @@ mod tests {
         let runs = [run("s", "a", 1), run(STRAYING, "b", 2), run("s", "a", 3)];
         let audit = judge_moves(&runs, &[elected.clone(), elected], Duration::ZERO);
         let sorts: Vec<_> = audit.violations.iter().flat_map(|it| it.split(':').next()).collect();
-        assert_eq!(sorts, [&["too little work"; 4][..], &["misplaced"]].concat());
+        assert_eq!(sorts, [&["too little work"; 3][..], &["misplaced"]].concat());
     }
 }

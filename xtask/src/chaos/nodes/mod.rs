@@ -16,7 +16,7 @@ use tenure::node::{Controller, NodeState, Overview, ServiceState};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
 
-use self::services::{ConfigFile, SERVICES, STRAYING_HOSTS};
+use self::services::{ConfigFile, HOMING, SERVICES, STRAYING_HOSTS};
 use super::counter::{Counters, Plant};
 use super::faults::{Fault, Part};
 use super::journal::{self, Journal};
@@ -95,6 +95,7 @@ impl Workload for Nodes {
                 (format!("node drain {node}"), Some(format!("node resume {node}")))
             }
             Request::StopNode => (format!("node stop {node}"), None),
+            Request::MoveService if service == HOMING => return None,
             Request::MoveService => (format!("service move {service}"), None),
             Request::RestartService => (format!("service restart {service}"), None),
             Request::StopService => {

@@ -14,10 +14,15 @@ use crate::chaos::host;
 pub const SERVICES: [(&str, &str); 5] = [
     ("anywhere", ""),
     ("staying", "prefer = 'host1'"),
-    ("homing", "prefer = 'host0'\nfailback = '500ms'"),
+    // A service does not fail back to a node that has given up on it.
+    (HOMING, "prefer = 'host0'\nfailback = '500ms'\nrestarts = 1000"),
     ("recovering", "prefer = 'host1'\nfailback = '1s'\npolicy = 'failure-recovery'"),
     (STRAYING, ""),
 ];
+
+/// The service that no operator moves, so that it always returns to its preferred host.
+pub const HOMING: &str = "homing";
+pub const HOME: &str = "host0";
 
 /// The service whose command has a descendant outside its process group, and its candidates.
 pub const STRAYING: &str = "straying";
