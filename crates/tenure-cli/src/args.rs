@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tenure::{Escaped, LeaseConfig, Name, Store, parse_duration};
 
 use crate::failure::{Failure, Result};
+use crate::http::parse_address;
 
 /// Keeps work running in exactly one place, and moves it when that place fails.
 #[derive(Debug, Parser)]
@@ -122,6 +124,10 @@ pub enum Command {
 
 #[derive(Debug, Args)]
 pub struct Serve {
+    /// The IP:PORT of the HTTP API [default: from the config file, else 127.0.0.1:7468, or a free
+    /// port if that is taken]
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub http: Option<SocketAddr>,
     #[command(flatten)]
     pub ttl: Ttl,
 }
@@ -272,6 +278,9 @@ pub struct Run {
     /// How many failed checks in a row stop CMD [default: 3]
     #[arg(long, value_name = "COUNT", requires = "health")]
     pub health_failures: Option<NonZeroU32>,
+    /// Serve /healthz, /leader/NAME and /metrics at this IP:PORT
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub http: Option<SocketAddr>,
 }
 
 #[derive(Debug, Args)]
@@ -284,6 +293,9 @@ pub struct Elect {
     /// Text to publish while leading, such as an address; `owner --json` shows it
     #[arg(long, value_name = "TEXT", value_parser = value)]
     pub value: Option<String>,
+    /// Serve /healthz, /leader/NAME and /metrics at this IP:PORT
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub http: Option<SocketAddr>,
     #[command(flatten)]
     pub ttl: Ttl,
 }

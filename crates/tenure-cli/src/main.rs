@@ -1,9 +1,11 @@
 //! The `tenure` command.
 
+mod answers;
 mod args;
 mod commands;
 mod config;
 mod failure;
+mod http;
 mod log;
 mod membership;
 mod output;

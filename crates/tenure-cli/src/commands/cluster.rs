@@ -1,9 +1,9 @@
 //! `status`, `node` and `service`.
 
-use serde_json::json;
-use tenure::node::{NodeStatus, Order, Overview, Progress, ServiceStatus};
+use tenure::node::{NodeStatus, Order, Overview, ServiceStatus};
 use tenure::{Escaped, Name};
 
+use crate::answers::Ordered;
 use crate::args::{NodeCommand, Patience, ServiceCommand};
 use crate::failure::{self, Failure, Result};
 use crate::log;
@@ -33,31 +33,25 @@ pub async fn status(settings: &Settings) -> Result<u8> {
 }
 
 pub async fn node(settings: &Settings, command: NodeCommand) -> Result<u8> {
-    let (order, patience, done) = match command {
-        NodeCommand::Drain { node, patience } => {
-            (Order::Drain(node.clone()), patience, format!("{node} is drained"))
-        }
-        NodeCommand::Resume { node } => {
-            (Order::Resume(node.clone()), Patience::default(), format!("{node} takes work again"))
-        }
-        NodeCommand::Stop { node, patience } => {
-            (Order::StopNode(node.clone()), patience, format!("{node} has stopped"))
-        }
+    let (order, patience) = match command {
+        NodeCommand::Drain { node, patience } => (Order::Drain(node), patience),
+        NodeCommand::Resume { node } => (Order::Resume(node), Patience::default()),
+        NodeCommand::Stop { node, patience } => (Order::StopNode(node), patience),
     };
-    give(settings, &order, &patience, &done).await
+    give(settings, &order, &patience).await
 }
 
 pub async fn service(settings: &Settings, command: ServiceCommand) -> Result<u8> {
-    let (order, asked, done) = match command {
+    let (order, patience) = match command {
         ServiceCommand::List => return list(settings).await,
-        ServiceCommand::Start(it) => (Order::Start(it.name.clone()), it, "is running"),
-        ServiceCommand::Stop(it) => (Order::Stop(it.name.clone()), it, "has stopped"),
-        ServiceCommand::Restart(it) => (Order::Restart(it.name.clone()), it, "has restarted"),
-        ServiceCommand::Move { order: it, node, to } => {
-            (Order::Move(it.name.clone(), to.or(node)), it, "has moved")
+        ServiceCommand::Start(it) => (Order::Start(it.name), it.patience),
+        ServiceCommand::Stop(it) => (Order::Stop(it.name), it.patience),
+        ServiceCommand::Restart(it) => (Order::Restart(it.name), it.patience),
+        ServiceCommand::Move { order, node, to } => {
+            (Order::Move(order.name, to.or(node)), order.patience)
         }
     };
-    give(settings, &order, &asked.patience, &format!("'{}' {done}", asked.name)).await
+    give(settings, &order, &patience).await
 }
 
 async fn list(settings: &Settings) -> Result<u8> {
@@ -74,26 +68,21 @@ async fn overview(settings: &Settings) -> Result<Overview> {
     Ok(overview)
 }
 
-async fn give(settings: &Settings, order: &Order, patience: &Patience, done: &str) -> Result<u8> {
+async fn give(settings: &Settings, order: &Order, patience: &Patience) -> Result<u8> {
     let ticket = settings.open().await?.controller()?.order(order, &settings.operator()).await?;
     let progress =
         ticket.wait(if patience.no_wait { Default::default() } else { patience.wait }).await?;
-    let left = match &progress {
-        Progress::Done => None,
-        Progress::Pending(cause) | Progress::Stuck(cause) => {
-            Some(format!("the order is stored, but {cause}"))
-        }
-    };
+    let ordered = Ordered::of(order, &progress);
     if settings.json {
-        output::json(
-            &json!({ "done": left.is_none(), "detail": left.as_deref().unwrap_or(done) }),
-        )?;
+        output::json(&ordered)?;
     }
-    match left {
-        Some(left) if !patience.no_wait => Err(Failure::new(failure::NO, left)),
-        _ if settings.json => Ok(failure::DONE),
-        left => output::line(Escaped(left.as_deref().unwrap_or(done))).and(Ok(failure::DONE)),
+    if !ordered.done && !patience.no_wait {
+        return Err(Failure::new(failure::NO, ordered.detail));
     }
+    if !settings.json {
+        output::line(Escaped(&ordered.detail))?;
+    }
+    Ok(failure::DONE)
 }
 
 fn node_row(overview: &Overview, node: &NodeStatus) -> [String; 6] {

@@ -1,9 +1,9 @@
 //! `doctor`.
 
-use serde_json::json;
 use tenure::basis::{Finding, Level};
 use tenure::{Escaped, LeaseConfig};
 
+use crate::answers::Diagnosis;
 use crate::failure::{self, Result};
 use crate::output;
 use crate::settings::Settings;
@@ -12,8 +12,7 @@ use crate::settings::Settings;
 pub async fn doctor(settings: &Settings, config: LeaseConfig) -> Result<u8> {
     let findings = settings.open().await?.diagnose(config).await?;
     if settings.json {
-        let entry = |it: &Finding| json!({ "check": it.check, "level": level(it), "found": it.found, "advice": it.advice });
-        output::json(&findings.iter().map(entry).collect::<Vec<_>>())?;
+        output::json(&findings.iter().map(Diagnosis::of).collect::<Vec<_>>())?;
     } else {
         output::table(["CHECK", "RESULT", "FOUND"], findings.iter().map(row))?;
     }
@@ -21,17 +20,9 @@ pub async fn doctor(settings: &Settings, config: LeaseConfig) -> Result<u8> {
     Ok(if broken { failure::NO } else { failure::DONE })
 }
 
-fn level(finding: &Finding) -> &'static str {
-    match finding.level {
-        Level::Ok => "ok",
-        Level::Warning => "warning",
-        Level::Problem => "problem",
-    }
-}
-
 fn row(finding: &Finding) -> [String; 3] {
     let advice =
         finding.advice.as_deref().map(|advice| format!("\nto change: {}", Escaped(advice)));
     let found = format!("{}{}", Escaped(&finding.found), advice.unwrap_or_default());
-    [finding.check.to_owned(), level(finding).to_owned(), found]
+    [finding.check.to_owned(), Diagnosis::of(finding).level.to_owned(), found]
 }

@@ -5,6 +5,7 @@ use tenure::{Election, Member, Name, Status, Token};
 
 use crate::args::Elect;
 use crate::failure::{self, Result};
+use crate::http::Listener;
 use crate::membership::{leave, log_event};
 use crate::output;
 use crate::settings::Settings;
@@ -22,7 +23,9 @@ struct Line<'a> {
 
 pub async fn elect(settings: &Settings, elect: Elect) -> Result<u8> {
     let election = Election::under(&elect.path, &elect.group)?;
+    let listener = Listener::for_probes(elect.http, &settings.file)?;
     let member = settings.open().await?.join(&settings.label, elect.ttl.config).await?;
+    let _serving = listener.map(|it| it.serve_probes(&member, election.lease())).transpose()?;
     let result = stand(&member, &election, elect.value.as_deref()).await;
     leave(&member).await;
     result.and(Ok(failure::DONE))

@@ -11,6 +11,7 @@ use tenure::{LeaseConfig, MemberOptions, Name};
 use crate::args::Serve;
 use crate::config::ConfigFile;
 use crate::failure::{self, Failure, Result};
+use crate::http::{Credentials, Listener};
 use crate::log;
 use crate::settings::Settings;
 use crate::signals::Signals;
@@ -20,13 +21,17 @@ struct Server<'a> {
     settings: &'a Settings,
     config: LeaseConfig,
     pack: Arc<Pack>,
+    credentials: Credentials,
 }
 
 pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
     let mut signals = Signals::catch()?;
-    let server = Server { settings, config: serve.ttl.config, pack: Pack::new(settings)? };
+    let listener = Listener::for_node(serve.http, &settings.file)?;
+    let credentials = listener.credentials();
+    let server =
+        Server { settings, config: serve.ttl.config, pack: Pack::new(settings)?, credentials };
     let node = tokio::select! {
-        node = server.start() => node?,
+        node = server.start(listener) => node?,
         signal = stop_signal(&mut signals, || {}) => abandon(signal),
     };
     notify(&[NotifyState::Ready]);
@@ -49,7 +54,7 @@ pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
 }
 
 impl Server<'_> {
-    async fn start(&self) -> Result<Node> {
+    async fn start(&self, listener: Listener) -> Result<Node> {
         let file = &self.settings.file;
         let services = self.services(file)?;
         let cluster = self.settings.open().await?;
@@ -58,9 +63,11 @@ impl Server<'_> {
         let options = MemberOptions::new(self.config).notice(notice).work_outlives_process();
         let mut builder = Node::builder(&cluster, &self.settings.label)?
             .options(options)
+            .address(listener.url())
             .on_event(|event| log::info(event))
             .on_trouble(|trouble| log::warn(trouble))
-            .component(Name::new("sentinel").map_err(Failure::usage)?, self.pack.sentinel());
+            .component(Name::new("sentinel").map_err(Failure::usage)?, self.pack.sentinel())
+            .component(Name::new("http").map_err(Failure::usage)?, listener.into_component());
         for (key, value) in &file.labels {
             builder = builder.label(key.clone(), value.clone());
         }
@@ -118,7 +125,9 @@ impl Server<'_> {
         if let Some(key) = running.fixed_key_changed_in(&file) {
             return Err(Failure::usage(format!("a change of `{key}` needs a restart")));
         }
+        let adopt_credentials = self.credentials.reread(&file)?;
         node.set_services(self.services(&file)?)?;
+        adopt_credentials();
         node.set_labels(file.labels);
         Ok(file.services.len())
     }

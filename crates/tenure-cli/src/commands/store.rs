@@ -1,8 +1,8 @@
 //! `store restored` and `store schema`.
 
-use serde_json::json;
 use tenure::{Name, Store};
 
+use crate::answers::Restored;
 use crate::failure::{self, Result};
 use crate::output;
 use crate::settings::Settings;
@@ -10,7 +10,7 @@ use crate::settings::Settings;
 pub async fn restored(settings: &Settings) -> Result<u8> {
     Store::open(&settings.store).await?.restored().await?;
     if settings.json {
-        output::json(&json!({ "restored": true }))?;
+        output::json(&Restored { restored: true })?;
     } else {
         output::line("A new epoch has begun. Each cluster grants again after its longest lease.")?;
     }

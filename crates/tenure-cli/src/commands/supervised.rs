@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::args::{Lock, OnLoss, Run, Supervised};
 use crate::failure::{self, Failure, Result};
+use crate::http::Listener;
 use crate::log;
 use crate::settings::Settings;
 use crate::supervise::{HealthCheck, Plan, Wrapper, shell};
@@ -26,12 +27,13 @@ pub async fn lock(settings: &Settings, lock: Lock) -> Result<u8> {
 }
 
 pub async fn run(settings: &Settings, run: Run) -> Result<u8> {
+    let listener = Listener::for_probes(run.http, &settings.file)?;
     let (interval, timeout, failures) =
         (run.health_interval, run.health_timeout, run.health_failures);
     let check = |line| HealthCheck { command: shell(line), interval, timeout, failures };
     let plan = plan(&run.supervised, run.health.map(check));
     let mut wrapper = Wrapper::start(settings, plan)?;
-    let status = run_with(&mut wrapper, settings, &run.supervised).await;
+    let status = run_with(&mut wrapper, settings, &run.supervised, listener).await;
     wrapper.finish().await;
     status
 }
@@ -75,10 +77,16 @@ async fn lock_with(wrapper: &mut Wrapper, settings: &Settings, lock: &Lock) -> R
     }
 }
 
-async fn run_with(wrapper: &mut Wrapper, settings: &Settings, run: &Supervised) -> Result<u8> {
+async fn run_with(
+    wrapper: &mut Wrapper,
+    settings: &Settings,
+    run: &Supervised,
+    listener: Option<Listener>,
+) -> Result<u8> {
     let name = &run.name;
     let cluster = wrapper.wait(settings.open()).await?;
     let member = wrapper.join(&cluster, &settings.label, run.ttl.config).await?;
+    let _serving = listener.map(|it| it.serve_probes(&member, name)).transpose()?;
     loop {
         let lease = wrapper.wait(acquire(&member, name, None)).await?;
         log::info(format!("leading '{name}' with token {}", lease.token()));

@@ -14,6 +14,7 @@ use toml::Spanned;
 
 pub use self::service::ServiceConfig;
 use crate::failure::{Failure, Result};
+use crate::http::{HttpConfig, Table};
 
 const SYSTEM_CONFIG: &str = "/etc/tenure/config.toml";
 
@@ -32,6 +33,8 @@ pub struct ConfigFile {
     pub labels: BTreeMap<Name, Name>,
     #[serde(default, rename = "service")]
     pub services: BTreeMap<Spanned<Name>, ServiceConfig>,
+    #[serde(default)]
+    pub http: Table<HttpConfig>,
     #[serde(skip)]
     path: PathBuf,
     #[serde(skip)]
@@ -82,7 +85,8 @@ impl ConfigFile {
             ("cluster", self.cluster != other.cluster),
             ("id", self.id != other.id),
         ];
-        changes.into_iter().find_map(|(key, changed)| changed.then_some(key))
+        let own = changes.into_iter().find_map(|(key, changed)| changed.then_some(key));
+        own.or_else(|| self.http.fixed_key_changed_in(&other.http))
     }
 
     /// Blames `key`, which is at the byte `offset`.
@@ -134,12 +138,16 @@ pub fn read(path: &Path) -> Result<String> {
     let name = path.to_string_lossy();
     let is_misplaced_url = name.contains(['@', '=']) && Store::url_may_hold_secret(&name);
     let name = if is_misplaced_url { "a file name that looks like a URL" } else { &name };
-    let refuse = |cause: &dyn std::fmt::Display| Failure::usage(format!("{name}: {cause}"));
+    read_unnamed(path).map_err(|cause| Failure::usage(format!("{name}: {cause}")))
+}
+
+/// [`read`], for a path that may be a misplaced secret: the error leaves it out.
+pub fn read_unnamed(path: &Path) -> Result<String, String> {
     let file = fs::File::open(path).map(|file| std::io::Read::take(file, MAX_FILE_BYTES + 1));
     match file.and_then(std::io::read_to_string) {
-        Ok(text) if text.len() as u64 > MAX_FILE_BYTES => Err(refuse(&"it is larger than 1 MiB")),
+        Ok(text) if text.len() as u64 > MAX_FILE_BYTES => Err("it is larger than 1 MiB".into()),
         Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        Err(error) => Err(refuse(&error)),
+        Err(error) => Err(error.to_string()),
     }
 }
 

@@ -5,6 +5,7 @@ mod clocks;
 mod commands;
 mod elections;
 mod harness;
+mod http;
 mod inspecting;
 mod locking;
 mod moving;

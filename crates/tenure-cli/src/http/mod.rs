@@ -1,0 +1,186 @@
+//! HTTP: a node's API, and the probes that `run` and `elect` serve too.
+//!
+//! It all runs on a thread of its own, so that no load delays the orders that the main thread sends
+//! to guards.
+
+mod access;
+mod api;
+mod config;
+mod connections;
+mod error;
+mod gate;
+mod metrics;
+mod probes;
+mod remote;
+
+use std::io::{self, ErrorKind};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::sync::Arc;
+
+use axum::Router;
+use tenure::node::{self, Component, NodeHandle, async_trait};
+use tenure::{Member, Name};
+use tokio::sync::{oneshot, watch};
+
+use self::access::Access;
+use self::config::Limits;
+pub use self::config::{HttpConfig, Table, parse_address};
+use self::gate::Gate;
+use self::probes::Probes;
+use self::remote::Remotes;
+use crate::config::ConfigFile;
+use crate::failure::{Failure, Result};
+use crate::log;
+
+const DEFAULT_PORT: u16 = 7468;
+
+/// An address that is bound, and not yet served.
+pub struct Listener {
+    socket: TcpListener,
+    url: String,
+    limits: Limits,
+    credentials: Credentials,
+}
+
+/// The tokens and the certificate that a listener goes by.
+#[derive(Clone)]
+pub struct Credentials {
+    address: SocketAddr,
+    access: watch::Sender<Arc<Access>>,
+}
+
+/// The thread that serves. Dropping it makes the thread wind down.
+pub struct Serving {
+    stop: watch::Sender<()>,
+    ended: oneshot::Receiver<()>,
+}
+
+/// Tells handlers and connections that the server is stopping.
+#[derive(Clone)]
+struct Closing(watch::Receiver<()>);
+
+/// The node's component that serves its API.
+pub struct Api {
+    listener: Option<Listener>,
+    running: Option<(Serving, Arc<Remotes>)>,
+}
+
+impl Listener {
+    /// Listens at `option`, or else where `file` says, or else on loopback.
+    pub fn for_node(option: Option<SocketAddr>, file: &ConfigFile) -> Result<Self> {
+        let mut listener = Self::bind(option.or(file.http.address(file)?), file)?;
+        listener.url = file.http.advertised(file)?.unwrap_or(listener.url);
+        Ok(listener)
+    }
+
+    /// The file's address is the node's, so `run` and `elect` listen only where their option says.
+    pub fn for_probes(option: Option<SocketAddr>, file: &ConfigFile) -> Result<Option<Self>> {
+        option.map(|address| Self::bind(Some(address), file)).transpose()
+    }
+
+    fn bind(chosen: Option<SocketAddr>, file: &ConfigFile) -> Result<Self> {
+        let address = chosen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+        let (access, limits) = (Access::load(file, address)?, file.http.limits(file)?);
+        let socket = match TcpListener::bind(address) {
+            Err(error) if chosen.is_none() && error.kind() == ErrorKind::AddrInUse => {
+                TcpListener::bind((address.ip(), 0))
+            }
+            bound => bound,
+        };
+        let socket = socket
+            .map_err(|error| Failure::usage(format!("cannot listen at {address}: {error}")))?;
+        socket.set_nonblocking(true)?;
+        let address = socket.local_addr()?;
+        let scheme = if access.tls.is_some() { "https" } else { "http" };
+        let url = if address.ip().is_unspecified() {
+            let system = rustix::system::uname();
+            format!("{scheme}://{}:{}", system.nodename().to_string_lossy(), address.port())
+        } else {
+            format!("{scheme}://{address}")
+        };
+        let credentials = Credentials { address, access: watch::Sender::new(Arc::new(access)) };
+        Ok(Self { socket, url, limits, credentials })
+    }
+
+    /// Where others reach it.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    pub fn credentials(&self) -> Credentials {
+        self.credentials.clone()
+    }
+
+    pub fn into_component(self) -> Api {
+        Api { listener: Some(self), running: None }
+    }
+
+    /// Serves `/healthz`, `/leader/NAME` and `/metrics` for a member that stands by for `lease`.
+    pub fn serve_probes(self, member: &Member, lease: &Name) -> io::Result<Serving> {
+        let probes = Probes::of_member(member, lease);
+        self.serve(|_| probes.routes().into())
+    }
+
+    fn serve(self, routes: impl FnOnce(Closing) -> Router) -> io::Result<Serving> {
+        let Self { socket, limits, credentials: Credentials { address, access }, .. } = self;
+        let (stop, (on_end, ended)) = (watch::Sender::new(()), oneshot::channel::<()>());
+        let closing = Closing(stop.subscribe());
+        let gate = Gate { access, is_loopback: is_loopback(address), closing: closing.clone() };
+        let router = routes(closing);
+        std::thread::Builder::new().name("http".to_owned()).spawn(move || {
+            let serve = connections::accept(socket, router, gate, limits.connections);
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            if let Err(error) = runtime.and_then(|runtime| runtime.block_on(serve)) {
+                log::warn(format!("cannot serve HTTP: {error}"));
+            }
+            drop(on_end);
+        })?;
+        log::info(format!("listening for HTTP at {address}"));
+        Ok(Serving { stop, ended })
+    }
+}
+
+impl Credentials {
+    /// Reads the tokens and the certificate again. They take effect when the result is called, so
+    /// that a reload can fail as a whole.
+    pub fn reread(&self, file: &ConfigFile) -> Result<impl FnOnce() + use<'_>> {
+        let access = Access::load(file, self.address)?;
+        Ok(|| _ = self.access.send_replace(Arc::new(access)))
+    }
+}
+
+impl Closing {
+    async fn begun(&self) {
+        _ = self.0.clone().changed().await;
+    }
+}
+
+#[async_trait]
+impl Component for Api {
+    async fn start(&mut self, node: &NodeHandle) -> Result<(), node::Failure> {
+        let listener = self.listener.take().ok_or("it has been started before")?;
+        let (limits, access) = (listener.limits, listener.credentials.access.subscribe());
+        let remotes = Remotes::new(node.member().cluster().clone(), limits);
+        let app = |closing| api::App::new(node, remotes.clone(), limits, access, closing);
+        let probes = Probes::of_node(node, remotes.clone());
+        let serving = listener.serve(|closing| api::routes(app(closing), probes))?;
+        self.running = Some((serving, remotes));
+        Ok(())
+    }
+
+    async fn stop(&mut self) {
+        if let Some((Serving { stop, ended }, remotes)) = self.running.take() {
+            drop(stop);
+            _ = ended.await;
+            remotes.close().await;
+        }
+    }
+}
+
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().expect("nothing panics under this lock")
+}
