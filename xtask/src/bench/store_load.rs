@@ -45,6 +45,7 @@ pub fn measure() -> Result<Vec<Figure>> {
 }
 
 fn idle_load(nodes: usize, services: usize) -> Result<Load> {
+    eprintln!("  {nodes} nodes, {services} services");
     // Autovacuum's work would be counted as the nodes'.
     let server = Postgres::builder().setting("fsync", "on").setting("autovacuum", "off");
     let server = server.setting("max_connections", "500").start()?;
