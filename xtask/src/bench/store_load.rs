@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::{join_all, try_join_all};
 use tenure::Store;
-use tenure::node::{Controller, Ending, Node, NodeState, Service, ServiceState};
+use tenure::node::{Controller, Ending, Node, NodeState, Overview, Service, ServiceState};
 use tenure_lab::Postgres;
 use tokio::time::{sleep, timeout};
 
@@ -55,7 +55,7 @@ fn idle_load(nodes: usize, services: usize) -> Result<Load> {
         let starting = try_join_all((0..nodes).map(|number| start_node(&url, number, services)));
         let running = timeout(PATIENCE, starting).await.context("the nodes did not start")??;
         let placed = timeout(PATIENCE, until_whole(&controller, nodes, services)).await;
-        placed.context("the services did not all start")??;
+        placed.context("the services did not all start")?;
 
         let last_event = controller.events(1).await?;
         let load = tokio::task::spawn_blocking(move || watch(&url, &outside)).await??;
@@ -81,14 +81,14 @@ async fn start_node(url: &str, number: usize, services: usize) -> Result<Node> {
     Ok(builder.start().await?)
 }
 
-async fn until_whole(controller: &Controller, nodes: usize, services: usize) -> Result<()> {
-    loop {
-        let overview = controller.overview().await?;
+async fn until_whole(controller: &Controller, nodes: usize, services: usize) {
+    let is_whole = |overview: Overview| {
         let active = overview.nodes.iter().filter(|it| it.state == NodeState::Active);
         let running = overview.services.iter().filter(|it| it.state == ServiceState::Running);
-        if (active.count(), running.count()) == (nodes, services) {
-            return Ok(());
-        }
+        (active.count(), running.count()) == (nodes, services)
+    };
+    // While all the nodes start, a read may time out.
+    while !controller.overview().await.is_ok_and(is_whole) {
         sleep(Duration::from_millis(200)).await;
     }
 }
