@@ -13,6 +13,9 @@ use anyhow::{Context, Result};
 use crate::process::{Family, run, wait_until};
 use crate::sandbox::Inside;
 
+/// A loopback address that every host can listen on.
+pub const LISTENING_ADDRESS: &str = "127.0.0.2";
+
 /// What the firewall does to a host's packets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Filter {
@@ -51,7 +54,8 @@ impl Network {
             "ip address add {far}/30 dev wire
              echo 1 > /proc/sys/net/ipv4/conf/wire/route_localnet
              ip link set wire up
-             ip route add 127.0.0.1 via {near}"
+             ip address add {LISTENING_ADDRESS}/32 dev wire
+             ip route add 127.0.0.1 via {near} src {far}"
         );
         run(Command::new("sh").args(["-ec", &near_end])).context("cannot make a veth pair")?;
         run(network.command("sh").args(["-ec", &far_end])).context("cannot wire a host")?;

@@ -20,6 +20,7 @@ use self::services::{ConfigFile, HOMING, SERVICES, STRAYING_HOSTS};
 use super::counter::{Counters, Plant};
 use super::faults::{Fault, Part};
 use super::journal::{self, Journal};
+use super::network::LISTENING_ADDRESS;
 use super::workload::{Audit, Order, Request, Workload, words};
 use super::{HOSTS, LEASE_DURATION, PATIENCE, host};
 use crate::sandbox::Inside;
@@ -76,7 +77,8 @@ impl Workload for Nodes {
         let ttl = tenure::format_duration(LEASE_DURATION);
         let is_apart = self.plant == Some(Plant::Overlap) && host == 0;
         let cluster = if is_apart { "apart" } else { "default" };
-        let mut arguments = words(&format!("serve --ttl {ttl} --cluster {cluster} --config"));
+        let mut arguments = words(&format!("serve --ttl {ttl} --cluster {cluster}"));
+        arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --config")));
         arguments.push(self.config.path.clone().into());
         arguments
     }
