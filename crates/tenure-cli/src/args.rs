@@ -117,9 +117,6 @@ pub enum Command {
     /// Look after the store itself
     #[command(subcommand)]
     Store(StoreCommand),
-    /// The process that owns a command's tree; `lock` and `run` start it
-    #[command(hide = true)]
-    Guard { socket: i32 },
 }
 
 #[derive(Debug, Args)]

@@ -16,11 +16,16 @@ mod supervise;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    let outcome = args::parse().and_then(|cli| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(commands::dispatch(cli))
-    });
+    let outcome = run();
     let status = outcome.unwrap_or_else(failure::Failure::report);
     log::flush();
     ExitCode::from(status)
+}
+
+fn run() -> failure::Result<u8> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match supervise::guard::socket_argument() {
+        Some(socket) => runtime.block_on(supervise::guard::main(socket)),
+        None => runtime.block_on(commands::dispatch(args::parse()?)),
+    }
 }

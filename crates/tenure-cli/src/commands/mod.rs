@@ -12,8 +12,8 @@ mod supervised;
 
 use crate::args::{Cli, Command, StoreCommand};
 use crate::failure::Result;
+use crate::log;
 use crate::settings::Settings;
-use crate::{log, supervise};
 
 pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
     log::set_quiet(global.quiet);
@@ -35,6 +35,5 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Doctor(ttl) => doctor::doctor(&settings()?, ttl.config).await,
         Command::Store(StoreCommand::Restored) => store::restored(&settings()?).await,
         Command::Store(StoreCommand::Schema { role }) => store::schema(role.as_ref()),
-        Command::Guard { socket } => supervise::guard::main(socket).await,
     }
 }

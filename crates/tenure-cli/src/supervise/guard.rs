@@ -23,6 +23,13 @@ struct Guard {
     orphaned: bool,
 }
 
+/// The descriptor in `tenure guard N`. A guard starts with every command, so it skips the parser.
+pub fn socket_argument() -> Option<i32> {
+    let mut arguments = std::env::args_os().skip(1);
+    arguments.next().filter(|word| word == "guard")?;
+    arguments.next()?.to_str()?.parse().ok()
+}
+
 pub async fn main(socket: i32) -> Result<u8> {
     let socket = linux::become_guard(socket)
         .map_err(|_| Failure::usage("the guard is started by `tenure lock`, `run` and `serve`"))?;
@@ -43,8 +50,8 @@ impl Guard {
         let (roll, mut connection) = (roll.transpose()?, None);
         while let Some((token, valid_until)) = self.next_start().await {
             let job = Job::start(brief, token, valid_until);
-            if roll.is_none() {
-                connection.get_or_insert_with(|| connect_ahead(&brief.place));
+            if roll.is_none() && connection.is_none() {
+                connection = connect_ahead(&brief.place);
             }
             let ending = match job {
                 Ok(job) => self.supervise(job).await,
@@ -63,7 +70,7 @@ impl Guard {
         let (roll, connection) = (Roll::inherit(mark.file)?, connect_ahead(place));
         self.next_start().await;
         if self.orphaned && roll.cleared(limit).await {
-            declare_dead(place, Some(connection), self.member).await?;
+            declare_dead(place, connection, self.member).await?;
         }
         Ok(())
     }
@@ -114,16 +121,20 @@ impl Guard {
     }
 }
 
-/// Connecting takes longer than all the rest of a takeover, so it is done while the wrapper is well.
-fn connect_ahead(place: &Place) -> JoinHandle<tenure::Result<Cluster>> {
+/// Connecting to a server takes longer than all the rest of a takeover, so it is done while the
+/// wrapper is well.
+fn connect_ahead(place: &Place) -> Option<JoinHandle<tenure::Result<Cluster>>> {
+    if place.store.starts_with("sqlite:") {
+        return None;
+    }
     let (store, cluster) = (place.store.clone(), place.cluster.clone());
-    tokio::spawn(async move {
+    Some(tokio::spawn(async move {
         tokio::time::sleep(CONNECT_AFTER).await;
         let cluster = Store::open(&store).await?.cluster(cluster)?;
         // Nobody has this id. The call has the server prepare for the one that matters.
         _ = cluster.declare_dead(MemberId::new(0)).await;
         Ok(cluster)
-    })
+    }))
 }
 
 async fn declare_dead(

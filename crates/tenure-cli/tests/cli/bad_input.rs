@@ -106,9 +106,9 @@ fn bad_config_files_are_refused_with_their_line() {
     let site = Site::sqlite();
     let with = |file| site.tenure("lock job --config").arg(file);
     for (contents, text) in [
-        (&b"id = 'a'\nstroe = 'sqlite:x'"[..], "bad.toml:2: unknown field `stroe`"),
-        (b"\n\ncluster = ''", "bad.toml:3: a name cannot be empty"),
-        (b"store = 5", "bad.toml:1: invalid type"),
+        (&b"id = 'a'\nstroe = 'sqlite:x'"[..], "bad.toml:2: stroe: unknown field"),
+        (b"\n\ncluster = ''", "bad.toml:3: cluster: a name cannot be empty"),
+        (b"store = 5", "bad.toml:1: store: invalid type"),
         (b"store = sqlite:x", "bad.toml:1: "),
         (b"id = 'a'\nid = 'b'", "bad.toml:2: duplicate key"),
         (b"id = '\xff'", "UTF-8"),

@@ -47,6 +47,7 @@ impl Transaction<'_> {
             return Ok(false);
         }
         self.tables.delete_member(member)?;
+        self.tables.delete_unawaited(member)?;
         for (name, _) in self.stakes(member)? {
             self.release(&name, member)?;
         }

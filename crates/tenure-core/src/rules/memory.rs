@@ -99,6 +99,13 @@ impl Tables for MemoryTables<'_> {
         Ok(())
     }
 
+    fn delete_unawaited(&mut self, member: MemberId) -> Stored<()> {
+        let Cluster { leases, lines, asked, .. } = &mut *self.cluster;
+        leases.retain(|name, row| row.member != Some(member) || lines.contains_key(name));
+        asked.retain(|name| leases.contains_key(name));
+        Ok(())
+    }
+
     fn held_by(&mut self, member: MemberId) -> Stored<Vec<(Name, Token)>> {
         Ok(grants(self.cluster.leases.values(), member))
     }

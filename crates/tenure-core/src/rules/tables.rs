@@ -98,6 +98,8 @@ pub trait Tables {
     fn lease(&mut self, name: &Name) -> Stored<Option<LeaseRow>>;
     fn put_lease(&mut self, row: &LeaseRow) -> Stored<()>;
     fn delete_lease(&mut self, name: &Name) -> Stored<()>;
+    /// Deletes the leases of `member` that nobody waits for.
+    fn delete_unawaited(&mut self, member: MemberId) -> Stored<()>;
     fn held_by(&mut self, member: MemberId) -> Stored<Vec<(Name, Token)>>;
     /// Like `held_by`, but only the grants that are asked for, and without visiting the others.
     fn asked_of(&mut self, member: MemberId) -> Stored<Vec<(Name, Token)>>;

@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tenure_libpq::{Connection, Target};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio_postgres::{AsyncMessage, SimpleQueryMessage};
 
 use super::errors;
 use crate::basis::Hint;
 use crate::store::hints::Subscribers;
+use crate::store::{CONNECT_TIME, within};
 use crate::{MemberId, StoreError, lock};
 
 pub const CHANNEL_PREFIX: &str = "tenure_";
@@ -43,9 +44,29 @@ impl Link {
 pub struct Pool {
     target: Target,
     subscribers: Arc<Subscribers>,
-    idle: Mutex<Vec<Link>>,
-    most_idle: usize,
+    idle: Arc<Idle>,
     slots: Semaphore,
+}
+
+struct Idle {
+    links: Mutex<Vec<Link>>,
+    most: usize,
+}
+
+impl Idle {
+    fn take(&self) -> Option<Link> {
+        let mut links = lock(&self.links);
+        links.retain(|link| !link.connection.is_closed());
+        links.pop()
+    }
+
+    fn put(&self, link: Link) {
+        let mut links = lock(&self.links);
+        links.push(link);
+        if links.len() > self.most {
+            links.remove(0);
+        }
+    }
 }
 
 impl Pool {
@@ -55,7 +76,8 @@ impl Pool {
         most_idle: usize,
         most: usize,
     ) -> Self {
-        Self { target, subscribers, idle: Mutex::default(), most_idle, slots: Semaphore::new(most) }
+        let idle = Arc::new(Idle { links: Mutex::default(), most: most_idle });
+        Self { target, subscribers, idle, slots: Semaphore::new(most) }
     }
 
     /// Lends a connection to `work`. After an error or a drop it is closed, and so are the idle
@@ -65,30 +87,23 @@ impl Pool {
         work: impl AsyncFnOnce(&mut Link) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let _slot = self.slots.acquire().await;
-        let idle = {
-            let mut idle = lock(&self.idle);
-            idle.retain(|link| !link.connection.is_closed());
-            idle.pop()
-        };
-        let mut link = match idle {
+        let mut link = match self.idle.take() {
             Some(link) => link,
             None => self.connect().await?,
         };
         let mut suspicion = Suspicion(Some(self));
         let result = work(&mut link).await?;
         suspicion.0 = None;
-        let mut idle = lock(&self.idle);
-        idle.push(link);
-        if idle.len() > self.most_idle {
-            idle.remove(0);
-        }
+        self.idle.put(link);
         Ok(result)
     }
 
     pub fn close_idle(&self) {
-        lock(&self.idle).clear();
+        lock(&self.idle.links).clear();
     }
 
+    /// An attempt outlives its caller, and serves the next. Otherwise a server that is slower to
+    /// accept than callers are patient would see nothing but abandoned attempts.
     async fn connect(&self) -> Result<Link, StoreError> {
         let warned = Arc::new(AtomicBool::new(false));
         let (warning, subscribers) = (warned.clone(), self.subscribers.clone());
@@ -105,9 +120,22 @@ impl Pool {
             }
             _ => {}
         };
-        let connection = self.target.connect(on_message).await;
-        let connection = connection.map_err(|error| errors::of_connect(&error))?;
-        Ok(Link { connection, listening: BTreeSet::new(), warned })
+        let (target, idle, (to_caller, result)) =
+            (self.target.clone(), self.idle.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let connect =
+                async { target.connect(on_message).await.map_err(|it| errors::of_connect(&it)) };
+            let connection = within(CONNECT_TIME, connect).await;
+            let link = connection.map(|connection| Link {
+                connection,
+                listening: BTreeSet::new(),
+                warned,
+            });
+            if let Err(Ok(link)) = to_caller.send(link) {
+                idle.put(link);
+            }
+        });
+        result.await.unwrap_or_else(|_| Err(StoreError::timed_out()))
     }
 }
 

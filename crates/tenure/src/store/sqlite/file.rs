@@ -22,8 +22,17 @@ const LOCK_ATTEMPTS: i32 = 2000;
 /// How long another user may take to share the files that it has just created.
 const SHARING_TIME: Duration = Duration::from_secs(2);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    /// It need not reach the disk: the only failure that could lose it also ends every member.
+    Heartbeat,
+    Write,
+}
+
 pub struct File {
     connection: Connection,
+    syncs_for: Access,
     identity: Identity,
 }
 
@@ -51,7 +60,7 @@ impl File {
         connection.busy_handler(Some(wait_for_lock)).map_err(failure)?;
         let identity = Identity::of(place.path());
         let identity = identity.ok_or_else(|| config("the file vanished while it was opened"))?;
-        let mut file = Self { connection, identity };
+        let mut file = Self { connection, syncs_for: Access::Write, identity };
         // Nothing is written before the file is known to be ours, or empty.
         let recorded = recorded_identity(&file.connection)?;
         if recorded.is_none() {
@@ -75,13 +84,18 @@ impl File {
     pub fn apply<T>(
         &mut self,
         cluster: &Name,
-        is_read: bool,
+        access: Access,
         rule: impl Rule<T>,
     ) -> Result<Applied<T>, StoreError> {
-        let behavior = match is_read {
-            true => TransactionBehavior::Deferred,
-            false => TransactionBehavior::Immediate,
+        let behavior = match access {
+            Access::Read => TransactionBehavior::Deferred,
+            Access::Heartbeat | Access::Write => TransactionBehavior::Immediate,
         };
+        if access != Access::Read && access != self.syncs_for {
+            let level = if access == Access::Write { "FULL" } else { "NORMAL" };
+            self.connection.pragma_update(None, "synchronous", level).map_err(failure)?;
+            self.syncs_for = access;
+        }
         let transaction = self.connection.transaction_with_behavior(behavior).map_err(failure)?;
         // A newer version may have upgraded the file since it was opened.
         check_format(&transaction)?;

@@ -14,7 +14,7 @@ use futures_util::{StreamExt, stream};
 use tenure_core::rules;
 use tokio::sync::Mutex;
 
-use self::file::File;
+use self::file::{Access, File};
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
 use crate::records::{Answer, Records, Request};
 use crate::store::Rule;
@@ -43,12 +43,13 @@ impl Sqlite {
     async fn apply<T: Send + 'static>(
         &self,
         cluster: &Name,
-        is_read: bool,
+        access: Access,
         rule: impl Rule<T>,
     ) -> Result<T, StoreError> {
-        let (slot, cluster) = (if is_read { &self.reader } else { &self.writer }, cluster.clone());
+        let (slot, cluster) =
+            (if access == Access::Read { &self.reader } else { &self.writer }, cluster.clone());
         self.with_file(slot, move |file| {
-            let applied = file.apply(&cluster, is_read, rule)?;
+            let applied = file.apply(&cluster, access, rule)?;
             if !applied.hints.is_empty() {
                 _ = send_hints(&applied.hints);
             }
@@ -119,8 +120,8 @@ fn listen(member: MemberId) -> std::io::Result<tokio::net::UnixDatagram> {
 #[async_trait]
 impl Records for Sqlite {
     async fn request(&self, cluster: &Name, request: Request) -> Result<Answer, StoreError> {
-        let is_read = matches!(request, Request::Scan(_));
-        self.apply(cluster, is_read, move |tables, now| rules::apply_records(tables, now, &request))
+        let access = if matches!(request, Request::Scan(_)) { Access::Read } else { Access::Write };
+        self.apply(cluster, access, move |tables, now| rules::apply_records(tables, now, &request))
             .await
     }
 }
@@ -128,8 +129,12 @@ impl Records for Sqlite {
 #[async_trait]
 impl Basis for Sqlite {
     async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
-        self.apply(cluster, call.is_read(), move |tables, now| rules::apply(tables, now, &call))
-            .await
+        let access = match call {
+            _ if call.is_read() => Access::Read,
+            _ if call.is_heartbeat() => Access::Heartbeat,
+            _ => Access::Write,
+        };
+        self.apply(cluster, access, move |tables, now| rules::apply(tables, now, &call)).await
     }
 
     fn records(&self) -> Option<&dyn Records> {

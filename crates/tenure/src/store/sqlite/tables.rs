@@ -219,6 +219,13 @@ impl Tables for SqliteTables<'_> {
         self.execute("DELETE FROM tenure_leases WHERE cluster = ? AND name = ?", &[&name.as_str()])
     }
 
+    fn delete_unawaited(&mut self, member: MemberId) -> Stored<()> {
+        let sql = "DELETE FROM tenure_leases INDEXED BY tenure_leases_by_member \
+            WHERE cluster = ?1 AND member = ?2 AND NOT EXISTS \
+            (SELECT 1 FROM tenure_standbys s WHERE s.cluster = ?1 AND s.name = tenure_leases.name)";
+        self.execute(sql, &[&member.to_string()])
+    }
+
     fn held_by(&mut self, member: MemberId) -> Stored<Vec<(Name, Token)>> {
         self.grants("", member)
     }
