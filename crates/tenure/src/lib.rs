@@ -77,3 +77,8 @@ fn random<const BYTES: usize>() -> [u8; BYTES] {
 fn random_id() -> MemberId {
     MemberId::new(u128::from_ne_bytes(random()))
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../README.md")]
+struct ManualCompiles;
