@@ -21,6 +21,14 @@ pub enum Bug {
     UnfencedWrite,
     /// Grants go on at once after a loss of history.
     NoPauseAfterLostHistory,
+    /// The coordinator marks a node down, and leaves its work there.
+    DeadNodeKeepsWork,
+    /// Placement heeds a service's name, and not its candidates or labels.
+    RulesIgnored,
+    /// A node sends its last event again, though the store has it.
+    EventsResent,
+    /// A coordinator steps down for any node that takes work.
+    TokenMovesBack,
 }
 
 thread_local! {

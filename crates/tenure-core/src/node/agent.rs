@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::runner::Runner;
 use super::{
     ClusterState, Event, EventKind, NodeId, Offer, Outgoing, Phase, Plan, Report, Restarts, Rules,
-    Step, keys,
+    Step, Versioned, keys,
 };
 use crate::basis::StoreError;
 use crate::lane::Lane;
@@ -17,6 +17,8 @@ use crate::{Epoch, LeaseConfig, Moment, Name, Token};
 const BACKLOG: usize = 1000;
 /// The most characters kept of why a service failed.
 const REASON_LENGTH: usize = 500;
+/// After this many lease durations a node reads its records whole, in case the store has lost some.
+const AUDIT_AFTER: u32 = 3;
 
 /// The part of a node that every node runs.
 #[derive(Clone, Debug)]
@@ -31,8 +33,13 @@ pub struct Agent {
     unstored: VecDeque<(u64, Event)>,
     last_event: u64,
     logs: VecDeque<Event>,
-    /// This node's own records, with the epoch and the highest version that they were read at.
-    stored: Option<(ClusterState, Epoch, Version)>,
+    /// The last event that a commit has carried, and the grant under which that was sent.
+    carried: (u64, Option<Token>),
+    stored: Option<Stored>,
+    /// Whether a read has ever found its report.
+    was_on_record: bool,
+    /// When the next read is to be whole, since one of only newer records shows no deletion.
+    audit_at: Moment,
     changed: bool,
     /// Each commit is followed by a read, which settles it whatever its answer was.
     must_read: bool,
@@ -42,9 +49,18 @@ pub struct Agent {
     read_at: Moment,
 }
 
+/// This node's own records.
+#[derive(Clone, Debug)]
+struct Stored {
+    state: ClusterState,
+    epoch: Epoch,
+    newest: Version,
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Sent {
-    Read,
+    ReadAll,
+    ReadNewer,
     Commit,
     /// It was sent under a grant of the node's lease that has ended.
     Stale,
@@ -62,7 +78,10 @@ impl Agent {
             unstored: VecDeque::new(),
             last_event: 0,
             logs: VecDeque::new(),
+            carried: (0, None),
             stored: None,
+            was_on_record: false,
+            audit_at: Moment::ZERO,
             changed: true,
             must_read: true,
             stop_requested: false,
@@ -139,7 +158,12 @@ impl Agent {
     /// Takes the result of the last request.
     pub fn handle_answer(&mut self, now: Moment, result: Result<Answer, StoreError>) {
         match (self.in_flight.take(), result) {
-            (Some(Sent::Read), Ok(Answer::Page(page))) => self.accept(&page),
+            (Some(Sent::ReadAll), Ok(Answer::Page(page))) => self.accept_all(now, &page),
+            (Some(Sent::ReadNewer), Ok(Answer::Page(page))) => self.accept_newer(&page),
+            (Some(Sent::Commit), Ok(Answer::Conflict)) => {
+                self.audit_at = Moment::ZERO;
+                self.lane.fail(now, &self.config);
+            }
             (Some(Sent::Commit), Ok(Answer::Committed(_))) | (Some(Sent::Stale), _) => {
                 self.lane.succeed();
             }
@@ -158,10 +182,13 @@ impl Agent {
         self.request_at().filter(|&at| at <= now)?;
         let request = if let Some(commit) = self.commit() {
             (self.in_flight, self.must_read) = (Some(Sent::Commit), true);
+            self.carried = (self.last_event, self.report.token);
             Request::Commit(commit)
         } else if self.must_read || self.read_at <= now {
-            (self.in_flight, self.read_at) = (Some(Sent::Read), now + self.config.poll_interval());
-            let newer_than = self.stored.as_ref().map(|stored| stored.2).unwrap_or_default();
+            let known = self.stored.as_ref().filter(|_| now < self.audit_at);
+            self.in_flight = Some(if known.is_some() { Sent::ReadNewer } else { Sent::ReadAll });
+            self.read_at = now + self.config.poll_interval();
+            let newer_than = known.map(|known| known.newest).unwrap_or_default();
             Request::Scan(Scan { newer_than, ..Scan::under(&keys::node(self.id)) })
         } else {
             return None;
@@ -208,44 +235,70 @@ impl Agent {
         }
     }
 
-    fn accept(&mut self, page: &Page) {
+    fn accept_all(&mut self, now: Moment, page: &Page) {
+        self.audit_at = now + self.config.duration() * AUDIT_AFTER;
+        let state = ClusterState::default();
+        self.stored = Some(Stored { state, epoch: page.epoch, newest: Version::default() });
+        self.accept_newer(page);
+        self.take_stock();
+    }
+
+    fn accept_newer(&mut self, page: &Page) {
         self.lane.succeed();
         // In a new epoch, what the scan left out as old may be what the store went back to.
-        self.must_read = self.stored.take_if(|stored| stored.1 != page.epoch).is_some();
-        if self.must_read {
+        self.stored.take_if(|stored| stored.epoch != page.epoch);
+        self.must_read = self.stored.is_none();
+        let Some(stored) = self.stored.as_mut().filter(|_| !page.records.is_empty()) else {
             return;
-        }
-        let first = self.stored.is_none();
-        let (state, _, seen) =
-            self.stored.get_or_insert((ClusterState::default(), page.epoch, Version(0)));
+        };
         for record in &page.records {
-            state.absorb(record);
-            *seen = record.version.max(*seen);
+            stored.state.absorb(record);
+            stored.newest = stored.newest.max(record.version);
         }
-        if first || !page.records.is_empty() {
-            let stored = state.report(self.id).map_or(0, |report| report.events);
-            self.unstored.retain(|&(number, _)| number > stored);
-            self.stop_requested |= state.node_intents.get(&self.id).is_some_and(|it| it.stop);
-            self.changed = true;
-            self.follow_plan();
-        }
+        self.take_stock();
+    }
+
+    /// Acts on the records as they were just read.
+    fn take_stock(&mut self) {
+        let Some(Stored { state, .. }) = &self.stored else { return };
+        let settled = match state.report(self.id) {
+            Some(report) => report.events,
+            // The node was forgotten, with the count that would settle a commit in doubt. Its
+            // events are better missed than repeated.
+            None if self.was_on_record || self.carried.1 != self.report.token => self.carried.0,
+            None => 0,
+        };
+        self.was_on_record |= state.report(self.id).is_some();
+        let settled = planted!(settled, EventsResent => settled.saturating_sub(1));
+        self.unstored.retain(|&(number, _)| number > settled);
+        self.stop_requested |= state.node_intents.get(&self.id).is_some_and(|it| it.stop);
+        self.changed = true;
+        self.follow_plan();
     }
 
     fn follow_plan(&mut self) {
-        let state = self.stored.as_ref().filter(|_| self.report.phase == Phase::Active);
-        let plan = state.and_then(|(state, ..)| state.plans.get(&self.id));
+        let stored = self.stored.as_ref().filter(|_| self.report.phase == Phase::Active);
+        let plan = stored.and_then(|stored| stored.state.plans.get(&self.id));
         self.runner.follow(plan.cloned().unwrap_or_else(Plan::default));
     }
 
     fn commit(&mut self) -> Option<Commit> {
-        let (state, ..) = self.stored.as_ref().filter(|_| self.changed && !self.must_read)?;
-        let report =
-            Report { work: self.runner.work(), events: self.last_event, ..self.report.clone() };
+        let state = &self.stored.as_ref().filter(|_| self.changed && !self.must_read)?.state;
         let (stored, key) = (state.report(self.id), keys::report(self.id));
-        if stored == Some(&report) {
+        let mut report = Report {
+            work: self.runner.work(),
+            events: self.last_event,
+            offered: stored.and_then(|stored| stored.offered),
+            ..self.report.clone()
+        };
+        // The coordinator may forget a node as soon as it has read its goodbye.
+        let is_done = report.phase == Phase::Stopped && self.unstored.is_empty();
+        if stored.map_or(is_done, |stored| *stored == report) {
             self.changed = false;
             return None;
         }
+        let same_offer = state.reports.get(&self.id).filter(|it| it.value.offer == report.offer);
+        report.offered = same_offer.map(Versioned::offered);
         let mut writes = vec![keys::put(&key, &report)];
         if stored.is_none_or(|stored| (stored.offer, stored.token) != (report.offer, report.token))
         {

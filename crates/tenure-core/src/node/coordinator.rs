@@ -1,15 +1,16 @@
 //! The holder of the cluster token: it reads, watches the nodes' leases, decides and commits.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use super::decide::{Round, Timers};
 use super::placement::settling_time;
 use super::{Event, EventKind, Mirror, NodeId, Outgoing, keys};
 use crate::basis::StoreError;
 use crate::lane::Lane;
-use crate::records::{Answer, Commit, Request, Version};
+use crate::records::{Answer, Commit, Request, Write};
 use crate::rules::WallTime;
-use crate::{Epoch, LeaseConfig, Moment, Name, Token};
+use crate::{LeaseConfig, Moment, Name, Token};
 
 /// What the coordinator needs of its member.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,12 +42,14 @@ pub struct Coordinator {
     /// Nothing is done before this, so that nodes that start together are all seen.
     settled_at: Moment,
     refresh_at: Moment,
-    /// The state on which the last round found nothing to do, and until when that holds.
-    idle: Option<((Epoch, Version), Option<Moment>)>,
+    /// Until when there is nothing to do, unless the records or the watches change.
+    idle: Option<Moment>,
     /// Whether a refresh has ended and no round has followed yet.
     fresh: bool,
     /// Whether the first answers about every node's lease have come.
     informed: bool,
+    /// When it may step down, as settled in its first round.
+    stays_until: Option<Moment>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,6 +89,7 @@ impl Coordinator {
             idle: None,
             fresh: false,
             informed: false,
+            stays_until: None,
         }
     }
 
@@ -140,8 +144,9 @@ impl Coordinator {
             self.lane.fail(now, &self.config);
         }
         if !self.fresh {
+            self.idle = None;
             self.handle_nudge(now);
-        } else if self.idle.is_none_or(|(revision, _)| Some(revision) != self.mirror.revision()) {
+        } else if self.idle.is_none() {
             self.align_watches();
         }
     }
@@ -194,15 +199,15 @@ impl Coordinator {
     }
 
     fn decide(&mut self, now: Moment, wall: WallTime) -> Option<Commit> {
-        let revision = self.mirror.revision()?;
-        if self
-            .idle
-            .is_some_and(|(known, until)| known == revision && until.is_none_or(|at| now < at))
-        {
+        if self.idle.is_some_and(|until| now < until) {
             return None;
         }
-        let mut expect = vec![self.mirror.state.unchanged(keys::COORDINATOR)];
-        let (me, term) = (self.me.0, (self.me.1.clone(), self.token));
+        // A drained node that was handed the token keeps it for a while. The node that it would
+        // yield to may be dead, and the token would go round at the store's speed until that is known.
+        let drained = self.mirror.state.is_drained(self.me.0);
+        let stay = if drained { self.config.duration() } else { Duration::ZERO };
+        let stays_until = *self.stays_until.get_or_insert(now + stay);
+        let term = (self.me.1.clone(), self.token);
         let last = self.mirror.state.coordinator.as_ref();
         let elected = (last != Some(&term)).then(|| {
             let after = last.map(|(label, _)| format!(", after {}", label.as_str()));
@@ -211,19 +216,26 @@ impl Coordinator {
         });
         let mut round = Round::new(&mut self.mirror.state, now, wall);
         round.events.extend(elected);
-        expect.extend(round.prune(&mut self.timers));
+        round.prune(&mut self.timers);
         let dead = self.watches.iter().filter(|(_, watch)| **watch == Watch::Dead);
         round.mark_failed(dead.map(|(&node, _)| node));
         round.place_services(&mut self.timers, 2 * settling_time(self.config.duration()));
         round.write_plans();
 
-        let Round { state, mut writes, events, wake, review_at, .. } = round;
+        let Round { state, expect, mut writes, events, wake, review_at, .. } = round;
         if writes.is_empty() && events.is_empty() {
-            self.idle = Some((revision, review_at));
-            if state.is_drained(me) && state.reports.keys().any(|&node| state.is_open(node)) {
+            let mut others = state.reports.keys().filter(|&&node| node != self.me.0);
+            let yields =
+                planted!(drained, TokenMovesBack => true) && others.any(|&it| state.is_open(it));
+            if yields && stays_until <= now {
                 self.duties.push_back(Duty::StepDown);
             }
+            let times = [review_at, (yields && now < stays_until).then_some(stays_until)];
+            self.idle = Some(times.into_iter().flatten().min().unwrap_or(now + Duration::MAX));
             return None;
+        }
+        if writes.iter().any(|write| matches!(write, Write::Delete { .. })) {
+            writes.push(keys::put(keys::DELETED, &()));
         }
         writes.push(keys::put(keys::COORDINATOR, &term));
         writes.extend(keys::announce(&events));

@@ -3,16 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use serde::Serialize;
+
 use super::placement::{Field, Service, place};
 use super::{
-    Assignment, ClusterState, Event, EventKind, NodeId, Phase, Placement, Plan, ServiceIntent, keys,
+    Assignment, ClusterState, Event, EventKind, NodeId, NodeIntent, Phase, Placement, Plan,
+    ServiceIntent, keys,
 };
-use crate::records::{Version, Write};
+use crate::records::{MAX_COMMIT_BYTES, Version, Write};
 use crate::rules::WallTime;
 use crate::{Moment, Name};
 
 /// The most services, and the most nodes, that one round changes. The next round goes on.
 const MOST_CHANGES: usize = 2000;
+/// A round that has this many bytes takes up nothing more, which leaves room for a large plan.
+const MOST_BYTES: usize = MAX_COMMIT_BYTES / 4;
 
 /// Nodes that are gone stay on record this long, up to this many.
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -31,40 +36,67 @@ pub struct Round<'a> {
     pub state: &'a mut ClusterState,
     pub now: Moment,
     pub wall: WallTime,
+    pub expect: Vec<(String, Option<Version>)>,
     pub writes: Vec<Write>,
     pub events: Vec<Event>,
     pub wake: Vec<Name>,
     pub review_at: Option<Moment>,
+    /// The size of `writes` and `events`.
+    bytes: usize,
 }
 
 /// Keeps the times of `present` keys, and starts those that are new.
 fn track<K: Ord>(times: &mut BTreeMap<K, Moment>, present: impl Iterator<Item = K>, now: Moment) {
     let before = std::mem::take(times);
-    times.extend(
-        present
-            .map(|key| (before.get(&key).copied().unwrap_or(now), key))
-            .map(|(at, key)| (key, at)),
-    );
+    let timed = |key| {
+        let since = before.get(&key).copied().unwrap_or(now);
+        (key, since)
+    };
+    *times = present.map(timed).collect();
 }
 
 impl<'a> Round<'a> {
     pub fn new(state: &'a mut ClusterState, now: Moment, wall: WallTime) -> Self {
         let (writes, events, wake) = (Vec::new(), Vec::new(), Vec::new());
-        Self { state, now, wall, writes, events, wake, review_at: None }
+        let expect = vec![state.unchanged(keys::COORDINATOR)];
+        Self { state, now, wall, expect, writes, events, wake, review_at: None, bytes: 0 }
+    }
+
+    fn put(&mut self, key: String, value: &impl Serialize) {
+        let value = keys::encode(value);
+        self.bytes += value.len();
+        self.writes.push(Write::Put { key, value });
+    }
+
+    fn tell(&mut self, event: Event) {
+        self.bytes += keys::encode(&event).len();
+        self.events.push(event);
+    }
+
+    fn is_full(&self) -> bool {
+        self.bytes >= MOST_BYTES
     }
 
     /// Records that the coordinator holds the leases of `nodes`.
     pub fn mark_failed(&mut self, nodes: impl Iterator<Item = NodeId>) {
         for node in nodes.take(MOST_CHANGES) {
-            let report = self.state.reports.get_mut(&node).map(|report| &mut report.value);
-            let Some(report) = report.filter(|report| !report.phase.is_over()) else { continue };
+            if self.is_full() {
+                break;
+            }
+            let stored = self.state.reports.get_mut(&node);
+            let Some(stored) = stored.filter(|it| !it.value.phase.is_over()) else { continue };
+            stored.value.offered = Some(stored.offered());
+            let report = &mut stored.value;
             // One that dies while shutting down was meant to go, which some policies care about.
             report.phase =
                 if report.phase == Phase::Stopping { Phase::Stopped } else { Phase::Failed };
             report.work.clear();
-            self.writes.push(keys::put(keys::report(node), report));
+            let (key, report) = (keys::report(node), report.clone());
+            // A commit that arrives late must not bury a node that has come back.
+            self.expect.push(self.state.unchanged(&key));
+            self.put(key, &report);
             let reason = "it died or fell silent, and its locks were released";
-            self.events.push(Event::new(self.wall, EventKind::NodeFailed, &report.label, reason));
+            self.tell(Event::new(self.wall, EventKind::NodeFailed, &report.label, reason));
         }
     }
 
@@ -79,6 +111,9 @@ impl<'a> Round<'a> {
         let unknown = state.placements.keys().filter(|name| !catalog.contains_key(name));
         let mut changes: Vec<_> = unknown.map(|name| (name.clone(), None)).collect();
         for (name, rules) in catalog {
+            if changes.len() >= MOST_CHANGES {
+                break;
+            }
             let current = state.placements.get(name).unwrap_or(&unplaced);
             let intent = state.service_intents.get(name).unwrap_or(&no_intent);
             let patient_until = timers.known_since[name] + patience;
@@ -90,7 +125,9 @@ impl<'a> Round<'a> {
             }
         }
         for (name, placement) in changes.into_iter().take(MOST_CHANGES) {
-            self.store_placement(name, placement);
+            if !self.is_full() {
+                self.store_placement(name, placement);
+            }
         }
     }
 
@@ -99,20 +136,18 @@ impl<'a> Round<'a> {
         let Some(placement) = placement else {
             self.writes.push(Write::delete(&key));
             let reason = "no node names it any more";
-            return self.events.push(Event::new(self.wall, EventKind::Unplaced, &name, reason));
+            return self.tell(Event::new(self.wall, EventKind::Unplaced, &name, reason));
         };
         let before = before.unwrap_or_default();
         let event = |kind| Event::new(self.wall, kind, &name, &placement.reason);
         match placement.node.and_then(|node| self.state.report(node)) {
             Some(report) if placement.generation != before.generation => {
-                self.events.push(event(EventKind::Placed).on(&report.label));
+                self.tell(event(EventKind::Placed).on(&report.label));
             }
-            None if placement.reason != before.reason => {
-                self.events.push(event(EventKind::Unplaced))
-            }
+            None if placement.reason != before.reason => self.tell(event(EventKind::Unplaced)),
             _ => {}
         }
-        self.writes.push(keys::put(key, &placement));
+        self.put(key, &placement);
         self.state.placements.insert(name, placement);
     }
 
@@ -131,15 +166,17 @@ impl<'a> Round<'a> {
                 || self.state.damaged.contains_key(&keys::plan(*node))
         });
         for (node, plan) in plans.into_iter().take(2 * MOST_CHANGES) {
-            self.writes.push(keys::put(keys::plan(node), &plan));
+            if self.is_full() {
+                break;
+            }
+            self.put(keys::plan(node), &plan);
             self.wake.push(keys::node_lease(node));
             self.state.plans.insert(node, plan);
         }
     }
 
     /// Forgets nodes that are gone, once another has their label or they have been gone for long.
-    /// Returns the conditions that none of them has come back.
-    pub fn prune(&mut self, timers: &mut Timers) -> Vec<(String, Option<Version>)> {
+    pub fn prune(&mut self, timers: &mut Timers) {
         let reports = &self.state.reports;
         let (mut gone, live): (Vec<_>, Vec<_>) =
             reports.iter().partition(|it| it.1.value.phase.is_over());
@@ -147,9 +184,19 @@ impl<'a> Round<'a> {
         gone.sort_by_key(|(_, report)| std::cmp::Reverse(report.version));
         let mut labels: BTreeSet<_> = live.iter().map(|(_, report)| &report.value.label).collect();
         let (mut kept, mut pruned) = (0, Vec::new());
-        for (&node, report) in gone {
+        // How a node ended decides where its services go, so it stays until they have.
+        let placed: BTreeSet<_> = self.state.placements.values().filter_map(|it| it.node).collect();
+        for (&node, report) in gone.into_iter().filter(|(node, _)| !placed.contains(node)) {
+            // One that only fell silent may come back beside its twin, and must find its orders.
+            let has_orders = report.value.phase == Phase::Failed
+                && self
+                    .state
+                    .node_intents
+                    .get(&node)
+                    .is_some_and(|it| *it != NodeIntent::default());
+            let is_wanted = labels.insert(&report.value.label) || has_orders;
             let expires_at = timers.gone_since[&node] + KEPT_FOR;
-            if labels.insert(&report.value.label) && self.now < expires_at && kept < KEPT_NODES {
+            if is_wanted && self.now < expires_at && kept < KEPT_NODES {
                 kept += 1;
                 self.review_at = Some(self.review_at.map_or(expires_at, |at| at.min(expires_at)));
             } else {
@@ -157,12 +204,12 @@ impl<'a> Round<'a> {
             }
         }
         pruned.truncate(MOST_CHANGES);
-        pruned.into_iter().map(|node| self.forget_node(node)).collect()
+        pruned.into_iter().for_each(|node| self.forget_node(node));
     }
 
-    fn forget_node(&mut self, node: NodeId) -> (String, Option<Version>) {
+    fn forget_node(&mut self, node: NodeId) {
         let (prefix, state) = (keys::node(node), &mut *self.state);
-        let still_gone = state.unchanged(&keys::report(node));
+        self.expect.push(state.unchanged(&keys::report(node)));
         self.writes.extend([Write::delete_under(&prefix), Write::delete(&keys::offer(node))]);
         state.reports.remove(&node);
         state.plans.remove(&node);
@@ -173,6 +220,5 @@ impl<'a> Round<'a> {
             state.versions.remove(&key);
             state.damaged.remove(&key);
         }
-        still_gone
     }
 }

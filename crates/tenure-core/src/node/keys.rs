@@ -22,6 +22,12 @@ pub const EVENTS_KEPT: u32 = 10_000;
 /// All that a [`Mirror`](super::Mirror) follows.
 pub(super) const STATE: &str = "nodes/state/";
 pub(super) const COORDINATOR: &str = "nodes/state/coordinator";
+/// Every commit that deletes from the state writes this key, since no scan shows a deletion.
+pub(super) const DELETED: &str = "nodes/state/deleted";
+/// Every commit appends an empty record here. While the store has the last one that a reader saw,
+/// it has forgotten nothing that the reader knows.
+pub(super) const TRAIL: &str = "nodes/trail/";
+const TRAIL_KEPT: u32 = 1000;
 
 /// The cluster token.
 pub fn coordinator_lease() -> Name {
@@ -66,7 +72,7 @@ pub(super) fn placement(service: &Name) -> String {
     format!("{STATE}placement/{}", service.as_str())
 }
 
-fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("a record is plain data")
 }
 
@@ -74,12 +80,13 @@ pub(super) fn put(key: impl Into<String>, value: &impl Serialize) -> Write {
     Write::Put { key: key.into(), value: encode(value) }
 }
 
-/// The writes that end every commit: its events, and the signal.
+/// The writes that end every commit: its events, its mark on the trail, and the signal.
 pub fn announce<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<Write> {
     let append = |event| Write::Append {
         prefix: EVENTS.to_owned(),
         value: encode(event),
         keep: EVENTS_KEPT,
     };
-    events.into_iter().map(append).chain([put(SIGNAL, &())]).collect()
+    let mark = Write::Append { prefix: TRAIL.to_owned(), value: Vec::new(), keep: TRAIL_KEPT };
+    events.into_iter().map(append).chain([mark, put(SIGNAL, &())]).collect()
 }

@@ -1,9 +1,15 @@
 //! Keeping a copy of the cluster's state current, at a cost that follows the changes.
+//!
+//! A refresh reads the signal. If that has moved, it reads the records that are newer, the offers
+//! that it lacks, and the trail. It starts from nothing after a deletion, in a new epoch, and when
+//! the trail shows that the store has gone back.
 
-use super::{ClusterState, NodeId, Offer, Versioned, keys};
+use std::collections::BTreeSet;
+
+use super::{ClusterState, NodeId, keys};
 use crate::Epoch;
 use crate::basis::StoreError;
-use crate::records::{Answer, Page, Request, Scan, Version};
+use crate::records::{Answer, Page, Record, Request, Scan, Version};
 
 /// A [`ClusterState`] and the reads that refresh it. When nothing has changed, that is one read of
 /// one key.
@@ -11,14 +17,15 @@ use crate::records::{Answer, Page, Request, Scan, Version};
 pub struct Mirror {
     /// What was read. It is whole only between refreshes.
     pub state: ClusterState,
-    /// Whether every change is read from nothing, as it must be by whoever does not make the
-    /// deletions itself.
-    rereads: bool,
     epoch: Option<Epoch>,
     /// The signal's version at the last whole refresh.
     synced: Option<Version>,
     /// The signal's version when this refresh began.
     target: Version,
+    /// The highest version in `state`. A commit during a refresh takes it past `target`.
+    newest: Version,
+    /// The end of the trail at the last whole refresh.
+    mark: Option<Record>,
     step: Step,
 }
 
@@ -27,21 +34,25 @@ enum Step {
     #[default]
     Signal,
     State(Scan),
-    Offer(NodeId, u64),
+    Offer(NodeId),
+    Trail,
 }
 
 impl Mirror {
-    /// A mirror for whoever only reads.
+    /// A mirror that has read nothing.
     pub fn for_reader() -> Self {
-        Self { rereads: true, ..Self::default() }
+        Self::default()
     }
 
     /// The next read. After a failure it is the same one again.
     pub fn request(&self) -> Request {
-        Request::Scan(match &self.step {
-            Step::Signal => Scan::key(keys::SIGNAL),
-            Step::State(scan) => scan.clone(),
-            Step::Offer(node, _) => Scan::key(&keys::offer(*node)),
+        let trail = || Scan::under(keys::TRAIL);
+        Request::Scan(match (&self.step, &self.mark) {
+            (Step::Signal, _) => Scan::key(keys::SIGNAL),
+            (Step::State(scan), _) => scan.clone(),
+            (Step::Offer(node), _) => Scan::key(&keys::offer(*node)),
+            (Step::Trail, Some(mark)) => Scan { from: mark.key.clone(), ..trail() },
+            (Step::Trail, None) => Scan { limit: 1, reverse: true, ..trail() },
         })
     }
 
@@ -57,7 +68,7 @@ impl Mirror {
 
     /// Forgets everything.
     pub fn reset(&mut self) {
-        *self = Self { rereads: self.rereads, ..Self::default() };
+        *self = Self::default();
     }
 
     /// Takes the answer to [`Mirror::request`]. Returns whether the refresh is complete.
@@ -69,50 +80,70 @@ impl Mirror {
         }
         match std::mem::take(&mut self.step) {
             Step::Signal => return Ok(self.accept_signal(&page)),
-            Step::State(scan) => {
-                page.records.iter().for_each(|record| self.state.absorb(record));
-                if let Some(rest) = scan.rest(&page) {
-                    self.step = Step::State(rest);
-                    return Ok(false);
-                }
-            }
-            Step::Offer(_, wanted) => match page.records.first() {
-                // The node has changed its offer since its report was read.
-                Some(offer) if offer.version > self.target => return Ok(false),
-                offer => {
-                    if offer.and_then(|offer| self.state.absorb_offer(offer)) != Some(wanted) {
-                        let nothing = Versioned { value: Offer::default(), version: Version(0) };
-                        self.state.offers.insert(wanted, nothing);
-                    }
-                }
-            },
+            Step::State(scan) => self.accept_state(&scan, &page),
+            Step::Offer(node) => self.accept_offer(node, &page),
+            Step::Trail => return Ok(self.accept_trail(page)),
         }
-        Ok(self.seek_offers())
+        Ok(false)
     }
 
     fn accept_signal(&mut self, page: &Page) -> bool {
         self.target = page.records.first().map(|signal| signal.version).unwrap_or_default();
-        if self.synced == Some(self.target) {
+        if self.synced == Some(self.target) && self.newest <= self.target {
             return true;
         }
-        if self.rereads || self.synced > Some(self.target) {
-            (self.state, self.synced) = (ClusterState::default(), None);
+        if self.mark.is_none() {
+            *self = Self { epoch: self.epoch, target: self.target, ..Self::default() };
         }
         let newer_than = self.synced.unwrap_or_default();
         self.step = Step::State(Scan { newer_than, ..Scan::under(keys::STATE) });
         false
     }
 
-    /// Returns whether none is missing.
-    fn seek_offers(&mut self) -> bool {
-        let ClusterState { reports, offers, .. } = &mut self.state;
-        let mut wanted = reports.iter().map(|(node, report)| (*node, report.value.offer));
-        if let Some((node, digest)) = wanted.find(|(_, digest)| !offers.contains_key(digest)) {
-            self.step = Step::Offer(node, digest);
+    fn accept_state(&mut self, scan: &Scan, page: &Page) {
+        for record in &page.records {
+            if record.key == keys::DELETED && self.synced.is_some() {
+                return self.reset();
+            }
+            self.state.absorb(record);
+            self.newest = self.newest.max(record.version);
+        }
+        self.step = scan.rest(page).map_or_else(|| self.next_offer(None), Step::State);
+    }
+
+    fn accept_offer(&mut self, node: NodeId, page: &Page) {
+        page.records.iter().for_each(|offer| self.state.absorb_offer(offer));
+        let wanted = self.state.report(node).map(|report| report.offer);
+        let found = wanted.is_some_and(|digest| self.state.offers.contains_key(&digest));
+        // If the node has changed its offer since its report was read, the refresh begins again.
+        if found || page.records.iter().all(|offer| offer.version <= self.target) {
+            self.step = self.next_offer(Some(node));
+        }
+    }
+
+    /// Where one node's copy of an offer is damaged, that of the next node with the same serves.
+    fn next_offer(&self, after: Option<NodeId>) -> Step {
+        let ClusterState { reports, offers, .. } = &self.state;
+        let mut rest = reports.range(after.unwrap_or(NodeId::new(0))..);
+        rest.find(|(node, report)| {
+            Some(**node) != after && !offers.contains_key(&report.value.offer)
+        })
+        .map_or(Step::Trail, |(node, _)| Step::Offer(*node))
+    }
+
+    fn accept_trail(&mut self, mut page: Page) -> bool {
+        let unbroken = self.mark.as_ref().is_none_or(|mark| {
+            page.records.first() == Some(mark)
+                && page.records.last().is_some_and(|last| last.version >= self.newest)
+        });
+        if !unbroken {
+            self.reset();
             return false;
         }
-        offers.retain(|digest, _| reports.values().any(|report| report.value.offer == *digest));
-        self.synced = Some(self.target);
+        let ClusterState { reports, offers, .. } = &mut self.state;
+        let wanted: BTreeSet<_> = reports.values().map(|report| report.value.offer).collect();
+        offers.retain(|digest, _| wanted.contains(digest));
+        (self.mark, self.synced) = (page.records.pop(), Some(self.target));
         true
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::NodeId;
+use crate::records::Version;
 use crate::{Name, Token};
 
 /// When a service moves.
@@ -120,6 +121,9 @@ pub struct Report {
     pub components: Vec<(Name, ComponentState)>,
     /// The digest of its [`Offer`].
     pub offer: u64,
+    /// The version of the report that first had this offer, unless that is this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offered: Option<Version>,
     /// The services that it has been given, or is still stopping.
     pub work: BTreeMap<Name, Work>,
     /// The grant of the node's lease under which this was written.
@@ -139,6 +143,7 @@ impl Report {
             phase: Phase::Starting,
             components: Vec::new(),
             offer: Offer::new(BTreeMap::new()).digest,
+            offered: None,
             work: BTreeMap::new(),
             token: None,
             events: 0,
@@ -204,7 +209,7 @@ pub struct Placement {
     pub displaced: bool,
     /// Whether an operator put it there, which failback respects.
     pub pinned: bool,
-    /// Nodes that have given up on it since it last ran well enough to be left alone.
+    /// Nodes that have given up on it and have taken work ever since. An operator's order clears it.
     pub avoid: BTreeSet<NodeId>,
     /// The last [`ServiceIntent::restart`] that was carried out.
     pub restart: u64,

@@ -258,12 +258,19 @@ impl Goal {
         match &self.0 {
             Aim::Stored => Progress::Done,
             Aim::Stopped(name) => match how(name) {
+                Some(_) if !state.service_intents.get(name).is_some_and(|it| it.stopped) => {
+                    replaced()
+                }
                 None | Some((ServiceState::Stopped, _)) => Progress::Done,
                 _ => Progress::Pending(format!("'{name}' has not stopped yet")),
             },
             Aim::Vacated(node, down, services) => {
                 let busy = overview.node(*node).filter(|it| it.state != NodeState::Down);
-                if let Some(node) = busy.filter(|it| *down || it.state != NodeState::Drained) {
+                let stands = if *down { state.is_leaving(*node) } else { state.is_drained(*node) };
+                if busy.is_some() && !stands {
+                    return replaced();
+                } else if let Some(node) = busy.filter(|it| *down || it.state != NodeState::Drained)
+                {
                     return Progress::Pending(format!("{} has not finished yet", node.id));
                 }
                 let moving = |name: &&Name| {
@@ -282,6 +289,10 @@ impl Goal {
     }
 }
 
+fn replaced() -> Progress {
+    Progress::Stuck("a later order has replaced it".to_owned())
+}
+
 fn running(
     state: &ClusterState,
     overview: &Overview,
@@ -294,7 +305,9 @@ fn running(
     if overview.nodes.iter().all(|node| node.state == NodeState::Down) {
         return Progress::Stuck("no node is serving".to_owned());
     } else if current.stopped || current.restart != intent.restart || moved_again {
-        return Progress::Stuck("a later order has replaced it".to_owned());
+        return replaced();
+    } else if overview.service(name.as_str()).is_none() {
+        return Progress::Stuck("no node names it any more".to_owned());
     }
     let seen = state.placements.get(name).filter(|placement| {
         placement.restart == intent.restart

@@ -1,6 +1,6 @@
 //! Where one service should run: a pure function of its rules, the nodes, and what operators want.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Activity, ClusterState, NodeId, Phase, Placement, Policy, Rules, ServiceIntent};
@@ -16,7 +16,12 @@ pub struct Field<'a> {
     by_label: BTreeMap<&'a Name, Vec<NodeId>>,
     /// How many services each node has.
     load: BTreeMap<NodeId, usize>,
+    /// The nodes that take work, the least loaded first.
+    by_load: BTreeSet<Rank<'a>>,
 }
+
+/// A node's load, label and identity: the order in which nodes are chosen.
+type Rank<'a> = (usize, Option<&'a Name>, NodeId);
 
 /// The service to place.
 pub struct Service<'a> {
@@ -42,28 +47,42 @@ struct Eviction {
 
 impl<'a> Field<'a> {
     pub fn new(state: &'a ClusterState, now: Moment, open: &'a BTreeMap<NodeId, Moment>) -> Self {
-        let mut field = Self { state, now, open, by_label: BTreeMap::new(), load: BTreeMap::new() };
+        let (by_label, load, by_load) = Default::default();
+        let mut field = Self { state, now, open, by_label, load, by_load };
+        for node in state.placements.values().filter_map(|placement| placement.node) {
+            *field.load.entry(node).or_default() += 1;
+        }
         for (node, report) in open.keys().filter_map(|&node| Some((node, state.report(node)?))) {
             field.by_label.entry(&report.label).or_default().push(node);
+            field.by_load.insert(field.rank(node));
         }
-        state.placements.values().for_each(|placement| field.shift(None, placement.node));
         field
     }
 
     /// Counts a service as moved.
     pub fn shift(&mut self, from: Option<NodeId>, to: Option<NodeId>) {
-        if let Some(load) = from.and_then(|node| self.load.get_mut(&node)) {
-            *load -= 1;
-        }
-        if let Some(node) = to {
-            *self.load.entry(node).or_default() += 1;
+        for (node, change) in [(from, -1), (to, 1)] {
+            let Some(node) = node else { continue };
+            let is_open = self.by_load.remove(&self.rank(node));
+            let load = self.load.entry(node).or_default();
+            *load = load.saturating_add_signed(change);
+            self.by_load.extend(is_open.then_some(self.rank(node)));
         }
     }
 
     /// The least loaded of `nodes` that can run `service`.
     pub fn best(&self, service: &Name, nodes: impl Iterator<Item = NodeId>) -> Option<NodeId> {
-        let able = nodes.filter(|&node| self.state.can_run(node, service));
-        able.min_by_key(|node| (self.load.get(node).copied().unwrap_or(0), self.label(*node)))
+        nodes.filter(|&node| self.state.can_run(node, service)).min_by_key(|&node| self.rank(node))
+    }
+
+    /// The least loaded node that takes work, is `allowed`, and can run `service`.
+    fn best_of_all(&self, service: &Name, allowed: impl Fn(&NodeId) -> bool) -> Option<NodeId> {
+        let mut nodes = self.by_load.iter().map(|&(.., node)| node);
+        nodes.find(|node| allowed(node) && self.state.can_run(*node, service))
+    }
+
+    fn rank(&self, node: NodeId) -> Rank<'a> {
+        (self.load.get(&node).copied().unwrap_or(0), self.label(node), node)
     }
 
     fn labelled(&self, label: Option<&Name>) -> impl Iterator<Item = NodeId> {
@@ -117,7 +136,7 @@ fn eviction(name: &Name, node: NodeId, current: &Placement, field: &Field<'_>) -
     let work = report.work.get(name).filter(|work| work.generation == current.generation);
     let (cause, displaced) = if state.is_leaving(node) {
         ("was shut down", false)
-    } else if report.phase == Phase::Failed {
+    } else if planted!(report.phase == Phase::Failed, DeadNodeKeepsWork => false) {
         ("is down", true)
     } else if state.is_drained(node) {
         ("is drained", true)
@@ -167,8 +186,7 @@ fn choose(
         Policy::Manual => false,
     };
     let pick = |allowed: &dyn Fn(&NodeId) -> bool| {
-        let anywhere =
-            || field.best(name, field.open.keys().copied().filter(|it| roams && allowed(it)));
+        let anywhere = || roams.then(|| field.best_of_all(name, allowed)).flatten();
         field.best(name, field.labelled(home).filter(allowed)).or_else(anywhere)
     };
     let mut node = pick(&|node| !next.avoid.contains(node));

@@ -10,6 +10,8 @@ use crate::{Moment, Name, Token};
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
 /// A run of this length forgives the failures before it.
 const STABLE_AFTER: Duration = Duration::from_secs(60);
+/// The most bytes of reasons for failures in one report, which has to fit a commit.
+const REASON_BYTES: usize = 1 << 20;
 
 /// How a service that fails is started again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -45,6 +47,8 @@ pub(super) struct Runner {
     slots: BTreeMap<Name, Slot>,
     /// Services that may need a step.
     touched: BTreeSet<Name>,
+    /// Services that pause after a failure, by when that ends.
+    pauses: BTreeSet<(Moment, Name)>,
 }
 
 /// A service that has been here. It stays while it has failures, so that coming back brings no
@@ -57,7 +61,7 @@ struct Slot {
     streak: u32,
     failures: u32,
     last_failure: Option<String>,
-    not_before: Option<Moment>,
+    paused: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,9 +76,10 @@ impl Runner {
         // What was changed may have been mended.
         for (name, slot) in &mut self.slots {
             if known.get(name) != self.known.get(name) {
-                (slot.streak, slot.failures, slot.not_before) = (0, 0, None);
+                (slot.streak, slot.failures, slot.paused) = (0, 0, false);
             }
         }
+        self.pauses.retain(|(_, name)| self.slots.get(name).is_some_and(|slot| slot.paused));
         self.known = known;
         self.touch_all();
     }
@@ -107,16 +112,16 @@ impl Runner {
         let delay = first.saturating_mul(1 << slot.streak.min(20)).min(LONGEST_DELAY.max(first));
         (slot.streak, slot.failures) =
             (slot.streak.saturating_add(1), slot.failures.saturating_add(1));
-        (slot.last_failure, slot.not_before) = (Some(failure.to_owned()), Some(now + delay));
+        (slot.last_failure, slot.paused) = (Some(failure.to_owned()), true);
+        self.pauses.insert((now + delay, name.clone()));
         true
     }
 
     pub fn poll_step(&mut self, now: Moment) -> Option<Step> {
-        if self.touched.is_empty() {
-            let due = self.slots.iter_mut().filter_map(|(name, slot)| {
-                slot.not_before.take_if(|at| *at <= now).map(|_| name.clone())
-            });
-            self.touched.extend(due);
+        while self.next_deadline().is_some_and(|at| at <= now) {
+            let (_, name) = self.pauses.pop_first()?;
+            self.slots.entry(name.clone()).or_default().paused = false;
+            self.touched.insert(name);
         }
         while let Some(name) = self.touched.pop_first() {
             if let Some(step) = self.step(name) {
@@ -127,10 +132,11 @@ impl Runner {
     }
 
     pub fn next_deadline(&self) -> Option<Moment> {
-        self.slots.values().filter_map(|slot| slot.not_before).min()
+        self.pauses.first().map(|&(at, _)| at)
     }
 
     pub fn work(&self) -> BTreeMap<Name, Work> {
+        let mut reason_bytes = 0;
         let work = self.slots.iter().filter_map(|(name, slot)| {
             let activity = match slot.run {
                 Some(Run { stopping: true, .. }) => Activity::Stopping,
@@ -140,10 +146,9 @@ impl Runner {
                 None => Activity::Restarting,
             };
             let Slot { generation, failures, .. } = *slot;
-            Some((
-                name.clone(),
-                Work { generation, activity, failures, last_failure: slot.last_failure.clone() },
-            ))
+            reason_bytes += slot.last_failure.as_ref().map_or(0, String::len);
+            let last_failure = slot.last_failure.clone().filter(|_| reason_bytes <= REASON_BYTES);
+            Some((name.clone(), Work { generation, activity, failures, last_failure }))
         });
         work.collect()
     }
@@ -172,7 +177,7 @@ impl Runner {
         if std::mem::replace(&mut slot.generation, assignment.generation) != assignment.generation {
             slot.failures = 0;
         }
-        if slot.failures > restarts.in_place || slot.not_before.is_some() {
+        if slot.failures > restarts.in_place || slot.paused {
             return None;
         }
         slot.run = Some(Run { revision, started: None, stopping: false });

@@ -19,6 +19,13 @@ pub struct Versioned<T> {
     pub version: Version,
 }
 
+impl Versioned<Report> {
+    /// When the node brought its offer.
+    pub(super) fn offered(&self) -> Version {
+        self.value.offered.unwrap_or(self.version)
+    }
+}
+
 /// All that is stored of nodes and services, but the events.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ClusterState {
@@ -69,13 +76,10 @@ impl ClusterState {
         self.note(&record.key, result);
     }
 
-    /// Returns the offer's digest.
-    pub(super) fn absorb_offer(&mut self, record: &Record) -> Option<u64> {
+    pub(super) fn absorb_offer(&mut self, record: &Record) {
         let offer = versioned::<Offer>(record);
-        let digest = offer.as_ref().ok().map(|offer| offer.value.digest);
         let result = offer.map(|offer| drop(self.offers.insert(offer.value.digest, offer)));
         self.note(&record.key, result);
-        digest
     }
 
     fn note(&mut self, key: &str, result: Decoded<()>) {
@@ -137,23 +141,25 @@ impl ClusterState {
     pub fn can_run(&self, node: NodeId, service: &Name) -> bool {
         self.report(node).is_some_and(|report| {
             let offer = self.offers.get(&report.offer);
-            offer.and_then(|it| it.value.services.get(service)).is_some_and(|it| it.admit(report))
+            let rules = offer.and_then(|offer| offer.value.services.get(service));
+            rules.is_some_and(|rules| planted!(rules.admit(report), RulesIgnored => true))
         })
     }
 
     /// Every service that some node names. Where nodes disagree, the rules are those that a live
     /// node brought last.
     pub fn catalog(&self) -> BTreeMap<&Name, &Rules> {
-        let mut live: BTreeMap<u64, bool> = BTreeMap::new();
-        for Versioned { value: report, .. } in self.reports.values() {
-            *live.entry(report.offer).or_default() |= !report.phase.is_over();
+        let mut ranks = BTreeMap::new();
+        for report in self.reports.values() {
+            let rank = (!report.value.phase.is_over(), report.offered());
+            let best = ranks.entry(report.value.offer).or_insert(rank);
+            *best = rank.max(*best);
         }
-        let offers =
-            live.iter().filter_map(|(digest, live)| Some((*live, self.offers.get(digest)?)));
-        let mut offers: Vec<_> = offers.collect();
-        offers.sort_by_key(|(live, offer)| (*live, offer.version));
+        let mut ranked: Vec<_> = ranks.into_iter().collect();
+        ranked.sort_by_key(|&(_, rank)| rank);
+        let offers = ranked.iter().filter_map(|(digest, _)| self.offers.get(digest));
         let mut catalog = BTreeMap::new();
-        offers.iter().for_each(|(_, offer)| catalog.extend(&offer.value.services));
+        offers.for_each(|offer| catalog.extend(&offer.value.services));
         catalog
     }
 }

@@ -5,5 +5,6 @@ mod config;
 mod formats;
 mod member;
 mod name;
+mod node;
 mod rules;
 mod supervise;
