@@ -75,10 +75,10 @@ impl Server<'_> {
     }
 
     fn services(&self, file: &ConfigFile) -> Result<Vec<Service>> {
-        let services = file.services.iter().map(|(key, service)| {
-            let name = key.get_ref();
+        let services = file.services.iter().map(|(name, table)| {
+            let service = table.get_ref();
             let refuse = |flaw: &str| {
-                file.refusal(key.span().start, &format!("service.{name}"), format!("it {flaw}"))
+                file.refusal(table.span().start, &format!("service.{name}"), format!("it {flaw}"))
             };
             let mut plan =
                 service.plan(name, self.config.duration(), file.folder()).map_err(refuse)?;

@@ -32,7 +32,7 @@ pub struct ConfigFile {
     #[serde(default)]
     pub labels: BTreeMap<Name, Name>,
     #[serde(default, rename = "service")]
-    pub services: BTreeMap<Spanned<Name>, ServiceConfig>,
+    pub services: BTreeMap<Name, Spanned<ServiceConfig>>,
     #[serde(default)]
     pub http: Table<HttpConfig>,
     #[serde(skip)]
@@ -54,7 +54,8 @@ impl ConfigFile {
         let Some(path) = named.map(Path::to_owned).or_else(usual) else {
             return Ok(Self::default());
         };
-        let source = Self { text: read(&path)?, path, ..Self::default() };
+        // The parser would keep the CR of each line in a string of several lines.
+        let source = Self { text: read(&path)?.replace("\r\n", "\n"), path, ..Self::default() };
         // Only the message is shown, since the line may hold a password.
         let refuse = |error: &toml::de::Error, key: &str| {
             source.refusal(error.span().map_or(0, |span| span.start), key, error.message())
@@ -62,7 +63,11 @@ impl ConfigFile {
         let document =
             toml::Deserializer::parse(&source.text).map_err(|error| refuse(&error, ""))?;
         let file: Self = serde_path_to_error::deserialize(document).map_err(|error| {
-            let keys = error.path().iter().map(ToString::to_string).filter(|key| key != "?");
+            let keys = error
+                .path()
+                .iter()
+                .map(ToString::to_string)
+                .filter(|key| key != "?" && !key.starts_with("$__serde_spanned"));
             refuse(error.inner(), &keys.collect::<Vec<_>>().join("."))
         })?;
         Ok(Self { path: source.path, text: source.text, ..file })

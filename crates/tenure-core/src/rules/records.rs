@@ -31,6 +31,12 @@ impl Transaction<'_> {
                 return Ok(Answer::Conflict);
             }
         }
+        // Damage is found before the first write, since tables in memory cannot roll back.
+        for write in &commit.writes {
+            if let Write::Append { prefix, .. } = write {
+                self.last_appended(prefix)?;
+            }
+        }
         let version = Version(self.mint(0));
         for write in &commit.writes {
             match write {
@@ -50,17 +56,25 @@ impl Transaction<'_> {
     }
 
     fn append(&mut self, prefix: &str, value: &[u8], keep: u32) -> Stored<()> {
-        let key = |number: u64| format!("{prefix}{number:016}");
-        let numbered = Scan { from: key(0), until: format!("{prefix}:"), ..Scan::under(prefix) };
-        let last = match self.tables.records(&Scan { limit: 1, reverse: true, ..numbered })?.pop() {
-            None => 0,
-            Some(last) => last.key[prefix.len()..].parse::<u64>().map_err(|_| {
-                let message = format!("the record '{}' is not one that was appended", last.key);
-                StoreError::new(StoreErrorKind::Damaged, message)
-            })?,
-        };
-        let (next, version) = (last.saturating_add(1), Version(self.mint(0)));
-        self.tables.put_record(Record { key: key(next), value: value.to_vec(), version })?;
-        self.tables.delete_records(&key(0), &key(next.saturating_sub(u64::from(keep) - 1)))
+        let (next, version) = (self.last_appended(prefix)? + 1, Version(self.mint(0)));
+        let (key, value) = (numbered(prefix, next), value.to_vec());
+        self.tables.put_record(Record { key, value, version })?;
+        let oldest = (next + 1).saturating_sub(keep.into());
+        self.tables.delete_records(&numbered(prefix, 0), &numbered(prefix, oldest))
     }
+
+    fn last_appended(&mut self, prefix: &str) -> Stored<u64> {
+        let (from, until) = (numbered(prefix, 0), format!("{prefix}:"));
+        let scan = Scan { from, until, limit: 1, reverse: true, ..Scan::under(prefix) };
+        let Some(last) = self.tables.records(&scan)?.pop() else { return Ok(0) };
+        let digits = last.key.strip_prefix(prefix).filter(|digits| digits.len() == 16);
+        digits.and_then(|digits| digits.parse().ok()).ok_or_else(|| {
+            let message = format!("the record '{}' is not one that was appended", last.key);
+            StoreError::new(StoreErrorKind::Damaged, message)
+        })
+    }
+}
+
+fn numbered(prefix: &str, number: u64) -> String {
+    format!("{prefix}{number:016}")
 }
