@@ -200,7 +200,11 @@ pub struct Patience {
 pub enum StoreCommand {
     /// Say that the store was put back to an earlier state, so that grants pause until forgotten
     /// holders have run out
-    Restored,
+    Restored {
+        /// The longest --ttl in this cluster, if it may be longer than any that the backup knows
+        #[arg(long, value_name = "DURATION", value_parser = timings)]
+        longest: Option<LeaseConfig>,
+    },
     /// Print the SQL that sets PostgreSQL up, and the least grants; needs no store
     Schema {
         /// The role that Tenure connects as
@@ -220,6 +224,7 @@ pub struct Ttl {
 #[derive(Debug, Args)]
 pub struct Supervised {
     /// The lease
+    #[arg(value_parser = unreserved)]
     pub name: Name,
     #[command(flatten)]
     pub ttl: Ttl,
@@ -283,6 +288,7 @@ pub struct Run {
 #[derive(Debug, Args)]
 pub struct Elect {
     /// The election; it cannot start with '/'
+    #[arg(value_parser = unreserved)]
     pub group: Name,
     /// Tells apart groups of one name; it starts with '/'
     #[arg(long, value_name = "/PATH", default_value = "", hide_default_value = true)]
@@ -298,6 +304,13 @@ pub struct Elect {
 }
 
 type Refusal = Box<dyn std::error::Error + Send + Sync>;
+
+fn unreserved(text: &str) -> Result<Name, Refusal> {
+    if text.starts_with(tenure::node::RESERVED) {
+        return Err("names that start with 'tenure/' belong to the nodes".into());
+    }
+    Ok(Name::new(text)?)
+}
 
 fn timings(text: &str) -> Result<LeaseConfig, Refusal> {
     Ok(LeaseConfig::from_duration(parse_duration(text)?)?)

@@ -59,6 +59,7 @@ impl Display for Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let status = match &error {
+            Error::Store(store) if store.kind() == StoreErrorKind::HeldBack => BUSY,
             Error::Store(store) if store.is_transient() => UNREACHABLE,
             Error::Store(store)
                 if matches!(store.kind(), StoreErrorKind::Config | StoreErrorKind::Unsupported) =>

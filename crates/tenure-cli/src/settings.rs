@@ -106,6 +106,6 @@ fn default_store() -> Result<String> {
         Failure::usage(format!("cannot create {}: {error}; give --store", folder.display()))
     })?;
     let url = sqlite_url(&folder.join("store.db"))?;
-    log::info(format!("using {url}, which covers this host only"));
+    log::info(format!("using {url}, which covers this host only, and only this user"));
     Ok(url)
 }

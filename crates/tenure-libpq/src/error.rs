@@ -23,8 +23,10 @@ impl ParseError {
 /// When hosts fail in different ways, the greatest kind, the one least likely to pass by itself, stands for all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ConnectErrorKind {
-    /// No answer, or the server is starting up, shutting down or out of connections.
+    /// No answer, or the server is starting up or shutting down.
     Unreachable,
+    /// The server has no connection to spare.
+    Crowded,
     /// The server is a standby or has been made read-only.
     ReadOnly,
     /// The server does not accept these credentials.
@@ -92,6 +94,7 @@ impl Failure {
             ConnectErrorKind::Unreachable => {
                 "check the host and port, and that the server is accepting connections"
             }
+            ConnectErrorKind::Crowded => "raise max_connections, or connect through a pooler",
             ConnectErrorKind::ReadOnly => {
                 "name the primary, or list every host so that it can be found"
             }
@@ -165,6 +168,7 @@ fn kind_of_io(error: &io::Error) -> ConnectErrorKind {
 fn kind_of_refusal(refusal: &DbError) -> ConnectErrorKind {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| refusal.message().contains(phrase));
     match refusal.code().code() {
+        "53300" => ConnectErrorKind::Crowded,
         "3D000" => ConnectErrorKind::NoSuchDatabase,
         "28000" | "28P01" | "42501" => ConnectErrorKind::Denied,
         "22023" | "42601" | "42602" | "42704" | "55P02" => ConnectErrorKind::Config,

@@ -157,7 +157,7 @@ impl Campaign {
         loop {
             let guard = tokio::select! {
                 biased;
-                () = self.resignation() => return self.member.release(&self.election).await,
+                () = self.resignation() => return Ok(()),
                 guard = standby.granted() => guard?,
             };
             self.announce(guard.token(), Some(guard.term()));

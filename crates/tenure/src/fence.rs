@@ -12,5 +12,6 @@ pub const POSTGRES: &str = "SELECT tenure.fence($1, $2, $3)";
 pub const POSTGRES_STALE: &str = "TN001";
 
 /// The fence on SQLite, for a connection that has the store's file open or attached. A stale token
-/// fails as a constraint, and rolls the transaction back.
+/// fails as a constraint, and rolls the transaction back. Stop there: a later statement would run by
+/// itself, unfenced.
 pub const SQLITE: &str = "INSERT INTO tenure_fence (name, token, cluster) VALUES (?, ?, ?)";

@@ -99,6 +99,14 @@ pub fn local_address(name: &str) -> std::io::Result<std::os::unix::net::SocketAd
     std::os::unix::net::SocketAddr::from_abstract_name(name)
 }
 
+/// Whether `path` is itself the root of a mount, as a single file in a container can be.
+#[cfg(feature = "sqlite")]
+pub fn is_mount_point(path: &std::path::Path) -> bool {
+    use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
+    let found = statx(CWD, path, AtFlags::empty(), StatxFlags::empty());
+    found.is_ok_and(|found| found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
+}
+
 /// The kind of network file system that `folder` is on, if it is on one.
 #[cfg(feature = "sqlite")]
 pub fn network_file_system(folder: &std::path::Path) -> Option<&'static str> {

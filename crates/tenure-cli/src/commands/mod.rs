@@ -33,7 +33,9 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Service(command) => cluster::service(&settings()?, command).await,
         Command::Events { count, follow } => events::events(&settings()?, count, follow).await,
         Command::Doctor(ttl) => doctor::doctor(&settings()?, ttl.config).await,
-        Command::Store(StoreCommand::Restored) => store::restored(&settings()?).await,
+        Command::Store(StoreCommand::Restored { longest }) => {
+            store::restored(&settings()?, longest).await
+        }
         Command::Store(StoreCommand::Schema { role }) => store::schema(role.as_ref()),
     }
 }

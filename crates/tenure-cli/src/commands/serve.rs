@@ -1,5 +1,6 @@
 //! `serve`.
 
+use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,10 +31,14 @@ pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
     let credentials = listener.credentials();
     let server =
         Server { settings, config: serve.ttl.config, pack: Pack::new(settings)?, credentials };
+    let hung_up = Cell::new(false);
     let node = tokio::select! {
         node = server.start(listener) => node?,
-        signal = stop_signal(&mut signals, || {}) => abandon(signal),
+        signal = stop_signal(&mut signals, || hung_up.set(true)) => abandon(signal),
     };
+    if hung_up.get() {
+        server.reload(&node);
+    }
     notify(&[NotifyState::Ready]);
     let watchdog = tokio::spawn(feed_watchdog(NodeHandle::clone(&node)));
     tokio::select! {
@@ -75,7 +80,8 @@ impl Server<'_> {
     }
 
     fn services(&self, file: &ConfigFile) -> Result<Vec<Service>> {
-        let services = file.services.iter().map(|(name, table)| {
+        let tables = file.services()?;
+        let services = tables.iter().map(|(name, table)| {
             let service = table.get_ref();
             let refuse = |flaw: &str| {
                 file.refusal(table.span().start, &format!("service.{name}"), format!("it {flaw}"))
@@ -126,10 +132,12 @@ impl Server<'_> {
             return Err(Failure::usage(format!("a change of `{key}` needs a restart")));
         }
         let adopt_credentials = self.credentials.reread(&file)?;
-        node.set_services(self.services(&file)?)?;
+        let services = self.services(&file)?;
+        let count = services.len();
+        node.set_services(services)?;
         adopt_credentials();
         node.set_labels(file.labels);
-        Ok(file.services.len())
+        Ok(count)
     }
 }
 

@@ -1,14 +1,25 @@
 //! `store restored` and `store schema`.
 
-use tenure::{Name, Store};
+use std::path::Path;
+
+use tenure::{LeaseConfig, Name, Store};
 
 use crate::answers::Restored;
-use crate::failure::{self, Result};
+use crate::failure::{self, Failure, Result};
 use crate::output;
 use crate::settings::Settings;
 
-pub async fn restored(settings: &Settings) -> Result<u8> {
-    Store::open(&settings.store).await?.restored().await?;
+pub async fn restored(settings: &Settings, longest: Option<LeaseConfig>) -> Result<u8> {
+    if let Some(path) = settings.store.strip_prefix("sqlite:").filter(|it| !Path::new(it).exists())
+    {
+        return Err(Failure::usage(format!("{path} does not exist, so it was not restored")));
+    }
+    let cluster = settings.open().await?;
+    if let Some(config) = longest {
+        // Joining is what records a duration as in use.
+        cluster.join(&settings.label, config).await?.leave().await?;
+    }
+    cluster.store().restored().await?;
     if settings.json {
         output::json(&Restored { restored: true })?;
     } else {

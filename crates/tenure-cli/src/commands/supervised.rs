@@ -103,13 +103,7 @@ async fn run_with(
 
 async fn acquire(member: &Member, name: &Name, patience: Option<Duration>) -> Result<Guard> {
     if patience == Some(Duration::ZERO) {
-        return match member.try_acquire(name).await? {
-            Attempt::Acquired(lease) => Ok(lease),
-            Attempt::AlreadyHeld => Err(tenure::Error::AlreadyHeld(name.clone()).into()),
-            Attempt::Busy(holder) => {
-                Err(Failure::new(failure::BUSY, format!("'{name}' is held by {}", holder.label())))
-            }
-        };
+        return try_once(member, name).await;
     }
     let (standby, since) = (member.stand_by(name)?, Instant::now());
     let first_answer =
@@ -118,9 +112,21 @@ async fn acquire(member: &Member, name: &Name, patience: Option<Duration>) -> Re
     let Some(obstacle) = obstacle else { return Ok(standby.granted().await?) };
     log::info(format!("waiting for '{name}': {obstacle}"));
     let patience = patience.unwrap_or(Duration::MAX);
-    let granted = timeout(patience.saturating_sub(since.elapsed()), standby.granted()).await;
-    Ok(granted
-        .map_err(|_| Failure::new(failure::BUSY, format!("gave up waiting for '{name}'")))??)
+    match timeout(patience.saturating_sub(since.elapsed()), standby.granted()).await {
+        Ok(granted) => Ok(granted?),
+        // A silent holder takes a whole lease to wait out. If callers gave up sooner, none ever would.
+        Err(_) => try_once(member, name).await,
+    }
+}
+
+async fn try_once(member: &Member, name: &Name) -> Result<Guard> {
+    match member.try_acquire(name).await? {
+        Attempt::Acquired(lease) => Ok(lease),
+        Attempt::AlreadyHeld => Err(tenure::Error::AlreadyHeld(name.clone()).into()),
+        Attempt::Busy(holder) => {
+            Err(Failure::new(failure::BUSY, format!("'{name}' is held by {}", holder.label())))
+        }
+    }
 }
 
 fn stopped(name: &Name, reason: StopReason) -> String {

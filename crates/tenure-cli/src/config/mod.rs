@@ -31,8 +31,9 @@ pub struct ConfigFile {
     /// What services can ask of this node.
     #[serde(default)]
     pub labels: BTreeMap<Name, Name>,
+    /// Read by [`ConfigFile::services`], so that a slip in one keeps no other command from working.
     #[serde(default, rename = "service")]
-    pub services: BTreeMap<Name, Spanned<ServiceConfig>>,
+    _services: de::IgnoredAny,
     #[serde(default)]
     pub http: Table<HttpConfig>,
     #[serde(skip)]
@@ -56,21 +57,30 @@ impl ConfigFile {
         };
         // The parser would keep the CR of each line in a string of several lines.
         let source = Self { text: read(&path)?.replace("\r\n", "\n"), path, ..Self::default() };
+        let file: Self = source.parse()?;
+        Ok(Self { path: source.path, text: source.text, ..file })
+    }
+
+    pub fn services(&self) -> Result<BTreeMap<Name, Spanned<ServiceConfig>>> {
+        #[derive(Deserialize)]
+        struct Services {
+            #[serde(default)]
+            service: BTreeMap<Name, Spanned<ServiceConfig>>,
+        }
+        self.parse().map(|Services { service }| service)
+    }
+
+    fn parse<T: de::DeserializeOwned>(&self) -> Result<T> {
         // Only the message is shown, since the line may hold a password.
         let refuse = |error: &toml::de::Error, key: &str| {
-            source.refusal(error.span().map_or(0, |span| span.start), key, error.message())
+            self.refusal(error.span().map_or(0, |span| span.start), key, error.message())
         };
-        let document =
-            toml::Deserializer::parse(&source.text).map_err(|error| refuse(&error, ""))?;
-        let file: Self = serde_path_to_error::deserialize(document).map_err(|error| {
-            let keys = error
-                .path()
-                .iter()
-                .map(ToString::to_string)
-                .filter(|key| key != "?" && !key.starts_with("$__serde_spanned"));
+        let document = toml::Deserializer::parse(&self.text).map_err(|error| refuse(&error, ""))?;
+        serde_path_to_error::deserialize(document).map_err(|error| {
+            let keys = error.path().iter().map(ToString::to_string);
+            let keys = keys.filter(|key| key != "?" && !key.starts_with("$__serde_spanned"));
             refuse(error.inner(), &keys.collect::<Vec<_>>().join("."))
-        })?;
-        Ok(Self { path: source.path, text: source.text, ..file })
+        })
     }
 
     /// The file that was read, if any.

@@ -99,6 +99,7 @@ impl IntoResponse for Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let code = match &error {
+            Error::Store(store) if store.kind() == tenure::StoreErrorKind::HeldBack => Code::Busy,
             Error::Store(store) if store.is_transient() => Code::StoreUnreachable,
             Error::Store(_) => Code::StoreFailed,
             Error::Name(_) | Error::Config(_) | Error::Group | Error::Path | Error::Value => {

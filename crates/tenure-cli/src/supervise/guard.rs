@@ -48,6 +48,9 @@ impl Guard {
     async fn serve(&mut self, brief: &Brief) -> Result<()> {
         let roll = brief.mark.map(|mark| Roll::inherit(mark.file).map(|roll| (roll, mark.offset)));
         let (roll, mut connection) = (roll.transpose()?, None);
+        if brief.descriptors.is_some() {
+            linux::limit_descriptors(brief.descriptors);
+        }
         while let Some((token, valid_until)) = self.next_start().await {
             let job = Job::start(brief, token, valid_until);
             if roll.is_none() && connection.is_none() {

@@ -27,7 +27,8 @@ pub struct Job<'a> {
     /// Once the leader is reaped, its id can pass to a stranger.
     leader_reaped: bool,
     check: Option<Pid>,
-    killed: bool,
+    /// Whether the tree has been told to end.
+    ending: bool,
     next_sweep: Moment,
     pauses: Pauses,
     terminal: Option<Terminal>,
@@ -99,7 +100,7 @@ impl<'a> Job<'a> {
             leader: Pid::from_child(&child),
             leader_reaped: false,
             check: None,
-            killed: false,
+            ending: false,
             next_sweep: Moment::ZERO,
             pauses: Pauses::default(),
             wants_terminal: brief.foreground,
@@ -149,6 +150,9 @@ impl<'a> Job<'a> {
                 Ok(Some(child)) => child,
                 // Orphans come to this process, so no child means no descendant.
                 Err(Errno::CHILD) => break self.supervisor.handle_tree_gone(),
+                _ if self.leader_reaped && !self.ending && self.check.is_none() => {
+                    return Some(Report::LeftBehind);
+                }
                 _ => break,
             };
             let is_leader = child == self.leader && !self.leader_reaped;
@@ -174,11 +178,15 @@ impl<'a> Job<'a> {
         while let Some(action) = self.supervisor.poll_action(Clock::SYSTEM.now()) {
             match action {
                 Action::Terminate => {
+                    self.ending = true;
                     self.abort_check();
                     // A stopped process could not act on the TERM.
                     self.signal_tree(&[Signal::TERM, Signal::CONT]);
                 }
-                Action::Kill => self.kill(),
+                Action::Kill => {
+                    self.ending = true;
+                    self.kill();
+                }
                 Action::StartCheck => self.start_check(),
                 Action::AbortCheck => self.abort_check(),
                 Action::Finish(outcome) => {
@@ -206,9 +214,10 @@ impl<'a> Job<'a> {
     /// the group alone. Later ones leave a pause, or the dead would never be reaped.
     fn kill(&mut self) {
         self.abort_check();
-        if !std::mem::replace(&mut self.killed, true) && !self.leader_reaped {
-            self.signal_group(Signal::KILL);
-        } else if self.next_sweep <= Clock::SYSTEM.now() {
+        self.signal_group(Signal::KILL);
+        // The kernel could do no more than that, and would end the one process that finds the rest.
+        self.backstop.take_if(|_| !self.leader_reaped);
+        if self.next_sweep <= Clock::SYSTEM.now() {
             self.signal_tree(&[Signal::KILL]);
             self.next_sweep = Clock::SYSTEM.now() + self.pauses.next();
         }
@@ -223,7 +232,7 @@ impl<'a> Job<'a> {
     /// The tree is listed first, so that what a handler starts in order to clean up is left to run.
     fn signal_tree(&self, signals: &[Signal]) {
         let group = self.leader.as_raw_nonzero().get();
-        let mut others = tree::descendants(&[]);
+        let mut others = tree::descendants(|_| false).unwrap_or_default();
         others.retain(|process| self.leader_reaped || process.group != group);
         for &signal in signals {
             self.signal_group(signal);
@@ -261,5 +270,11 @@ fn not_started(plan: &Plan, error: &io::Error) -> Ending {
         ErrorKind::NotFound | ErrorKind::PermissionDenied => (127, "command not found".to_owned()),
         _ => (126, error.to_string()),
     };
-    Ending::NotStarted { status, cause: format!("{}: {cause}", program.display()) }
+    // A whole command line given as one word may hold a secret.
+    let program = program.to_string_lossy();
+    let cause = match program.split_once(char::is_whitespace).filter(|_| status == 127) {
+        Some((word, _)) => format!("{word} …: {cause}; give each argument as a word of its own"),
+        None => format!("{program}: {cause}"),
+    };
+    Ending::NotStarted { status, cause }
 }

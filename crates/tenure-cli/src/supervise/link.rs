@@ -11,14 +11,19 @@ use tenure::supervise::{Policy, StopReason};
 use tenure::{Clock, Moment, Term};
 use tokio::process::{Child, Command};
 
-use super::linux;
+use super::linux::{self, Process};
 use super::protocol::{Channel, Order, Report};
+use super::tree::{self, Enlisted};
 use crate::failure::{self, Failure, Result};
 use crate::log;
+
+pub const LEFT_BEHIND: &str = "the command has ended, and left processes running; stopping them";
 
 pub struct GuardProcess {
     pub channel: Channel<Report, Order>,
     process: Child,
+    identity: Process,
+    enlisted: Option<Enlisted>,
 }
 
 impl GuardProcess {
@@ -37,7 +42,11 @@ impl GuardProcess {
                     .env_remove("WATCHDOG_PID");
                 command.stdin(Stdio::null());
             }
-            Ok(Self { process: command.spawn()?, channel: Channel::new(ours)? })
+            let (channel, process) = (Channel::new(ours)?, command.spawn()?);
+            let id = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+            let identity = id.map(linux::process).transpose()?.flatten();
+            let identity = identity.ok_or(io::ErrorKind::NotFound)?;
+            Ok(Self { channel, process, identity, enlisted: Some(Enlisted::new(identity.id)) })
         };
         let mut guard = start().map_err(|error: io::Error| {
             Failure::new(failure::OTHER, format!("cannot start the guard process: {error}"))
@@ -46,13 +55,9 @@ impl GuardProcess {
         Ok(guard)
     }
 
-    pub fn id(&self) -> Option<Pid> {
-        Pid::from_raw(self.process.id()?.cast_signed())
-    }
-
     /// Between runs no deadline ends a guard that somebody has stopped, so it would never answer.
     pub fn wake(&self) {
-        self.id().map(|guard| kill_process(guard, Signal::CONT));
+        self.enlisted.as_ref().map(|_| kill_process(self.identity.id, Signal::CONT));
     }
 
     /// Reaped here, it cannot be left a zombie in a container without an init.
@@ -65,7 +70,14 @@ impl GuardProcess {
     /// Returns its exit status, if it had ended by itself.
     pub async fn kill(&mut self) -> Option<i32> {
         _ = self.process.start_kill();
-        self.process.wait().await.ok()?.code()
+        let status = self.process.wait().await;
+        self.enlisted = None;
+        status.ok()?.code()
+    }
+
+    /// Kills what this guard, which is dead, has left of its command.
+    pub async fn clear_up(&self) {
+        tree::clear_up_after(&self.identity).await;
     }
 }
 

@@ -16,7 +16,7 @@ use std::process::Command;
 use std::ptr;
 
 use rustix::io::FdFlags;
-use rustix::process::Pid;
+use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use tenure::Moment;
 
 /// Missing from the libc crate; the same on every architecture but PA-RISC.
@@ -80,6 +80,18 @@ pub fn own_group() -> i32 {
 /// Makes this process the parent of every descendant whose own parent dies.
 pub fn adopt_orphans() -> io::Result<()> {
     Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+/// Lets this process, which needs a few descriptors for each service, have all that it may. Returns
+/// the limit that it was started with, which its commands must get.
+pub fn raise_descriptor_limit() -> Option<u64> {
+    let usual = getrlimit(Resource::Nofile).current;
+    limit_descriptors(getrlimit(Resource::Nofile).maximum);
+    usual
+}
+
+pub fn limit_descriptors(limit: Option<u64>) {
+    _ = setrlimit(Resource::Nofile, Rlimit { current: limit, ..getrlimit(Resource::Nofile) });
 }
 
 /// This same program as a guard, even if its file has been replaced since. It inherits `socket`
@@ -228,12 +240,22 @@ pub struct Process {
     pub started: u64,
 }
 
-pub fn process(id: Pid) -> Option<Process> {
-    let stat = fs::read(format!("/proc/{}/stat", id.as_raw_nonzero())).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
-    Some(Process { id, parent, group, started: fields.nth(16)?.parse().ok()? })
+/// Tells a process that is gone, or hidden, from a failure to look.
+fn unless_gone<T>(read: io::Result<T>) -> io::Result<Option<T>> {
+    match read.as_ref().map_err(io::Error::raw_os_error) {
+        Err(Some(libc::ENOENT | libc::ESRCH | libc::EACCES | libc::EPERM)) => Ok(None),
+        _ => read.map(Some),
+    }
+}
+
+pub fn process(id: Pid) -> io::Result<Option<Process>> {
+    let stat = unless_gone(fs::read(format!("/proc/{}/stat", id.as_raw_nonzero())))?;
+    Ok(stat.and_then(|stat| {
+        let stat = String::from_utf8_lossy(&stat);
+        let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+        let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
+        Some(Process { id, parent, group, started: fields.nth(16)?.parse().ok()? })
+    }))
 }
 
 /// Finds a process's children.
@@ -245,39 +267,42 @@ pub enum ProcessTable {
 }
 
 impl ProcessTable {
-    pub fn open() -> Self {
-        if fs::exists("/proc/thread-self/children").unwrap_or(false) {
-            Self::Indexed
-        } else {
-            Self::scan()
-        }
+    pub fn open() -> io::Result<Self> {
+        if fs::exists("/proc/thread-self/children")? { Ok(Self::Indexed) } else { Self::scan() }
     }
 
-    fn scan() -> Self {
+    fn scan() -> io::Result<Self> {
         let mut table: HashMap<_, Vec<_>> = HashMap::new();
-        let ids = entries("/proc").filter_map(|entry| parse_id(entry.file_name().to_str()?));
-        ids.filter_map(process).for_each(|it| table.entry(it.parent).or_default().push(it));
-        Self::Scanned(table)
+        for id in ids_in("/proc")? {
+            process(id)?.into_iter().for_each(|it| table.entry(it.parent).or_default().push(it));
+        }
+        Ok(Self::Scanned(table))
     }
 
     /// Ask once for each parent.
-    pub fn children(&mut self, parent: Pid) -> Vec<Process> {
+    pub fn children(&mut self, parent: Pid) -> io::Result<Vec<Process>> {
         let parent = parent.as_raw_nonzero().get();
         if let Self::Scanned(table) = self {
-            return table.remove(&parent).unwrap_or_default();
+            return Ok(table.remove(&parent).unwrap_or_default());
         }
-        let lists: String = entries(&format!("/proc/{parent}/task"))
-            .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
-            .collect();
-        let listed = lists.split_whitespace().filter_map(parse_id).filter_map(process);
+        let mut children = Vec::new();
+        for thread in ids_in(&format!("/proc/{parent}/task"))? {
+            let list = format!("/proc/{parent}/task/{}/children", thread.as_raw_nonzero());
+            let list = unless_gone(fs::read_to_string(list))?.unwrap_or_default();
+            for id in list.split_whitespace().filter_map(parse_id) {
+                children.extend(process(id)?);
+            }
+        }
         // Since it was listed it may have been orphaned, or its id may have passed to a stranger.
         let own = std::process::id().cast_signed();
-        listed.filter(|child| child.parent == parent || child.parent == own).collect()
+        children.retain(|child| child.parent == parent || child.parent == own);
+        Ok(children)
     }
 }
 
-fn entries(folder: &str) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
+fn ids_in(folder: &str) -> io::Result<Vec<Pid>> {
+    let entries = unless_gone(fs::read_dir(folder))?.into_iter().flatten().flatten();
+    Ok(entries.filter_map(|entry| parse_id(entry.file_name().to_str()?)).collect())
 }
 
 fn parse_id(text: &str) -> Option<Pid> {
@@ -300,8 +325,8 @@ mod tests {
     #[test]
     fn a_child_is_found_with_and_without_the_kernels_lists() {
         let mut child = Command::new("sleep").arg("60").spawn().unwrap();
-        let found = [ProcessTable::open(), ProcessTable::scan()].map(|mut table| {
-            let children = table.children(rustix::process::getpid());
+        let found = [ProcessTable::open(), ProcessTable::scan()].map(|table| {
+            let children = table.unwrap().children(rustix::process::getpid()).unwrap();
             children.iter().any(|it| it.id == Pid::from_child(&child))
         });
         child.kill().and_then(|()| child.wait()).unwrap();

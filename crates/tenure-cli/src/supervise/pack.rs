@@ -1,6 +1,6 @@
 //! A node's guards: one for each running service, and the sentinel.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -11,8 +11,8 @@ use tenure::{Member, MemberEvent, Term};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use super::link::{GuardProcess, Messenger};
-use super::linux::{self, Process};
+use super::link::{GuardProcess, LEFT_BEHIND, Messenger};
+use super::linux;
 use super::protocol::{Brief, Ending, Order, Place, Report};
 use super::roll::{Mark, Roll};
 use super::{Plan, tree};
@@ -24,10 +24,9 @@ use crate::settings::Settings;
 pub struct Pack {
     place: Place,
     roll: Roll,
-    /// Processes that were here before any command, and are no part of one.
-    inherited: Vec<Process>,
-    /// The guards, by their byte of the roll; `None` for one that has died.
-    guards: Mutex<BTreeMap<u64, Option<Process>>>,
+    descriptors: Option<u64>,
+    /// The bytes of the roll that guards have.
+    offsets: Mutex<BTreeSet<u64>>,
 }
 
 /// The node's component that keeps a sentinel running.
@@ -38,9 +37,10 @@ pub struct Sentinel {
 
 impl Pack {
     pub fn new(settings: &Settings) -> Result<Arc<Self>> {
-        let inherited = tree::take_charge()?;
+        tree::take_charge()?;
+        let descriptors = linux::raise_descriptor_limit();
         let (place, roll) = (Place::of(settings), Roll::new()?);
-        Ok(Arc::new(Self { place, roll, inherited, guards: Mutex::default() }))
+        Ok(Arc::new(Self { place, roll, descriptors, offsets: Mutex::default() }))
     }
 
     pub fn sentinel(self: &Arc<Self>) -> Sentinel {
@@ -58,6 +58,7 @@ impl Pack {
         let brief = |mark| {
             Order::Brief(Box::new(Brief {
                 mark: Some(mark),
+                descriptors: self.descriptors,
                 ..Brief::new(self.place.clone(), plan)
             }))
         };
@@ -69,40 +70,30 @@ impl Pack {
             Ok(()) => supervise(&mut guard, messenger, &stop).await,
             Err(error) => Some(node::Ending::Failed(format!("cannot supervise it: {error}"))),
         };
-        let Some(ending) = ending else {
-            self.clear_up_after(guard, offset).await;
-            return node::Ending::Failed("its guard died".to_owned());
-        };
+        if ending.is_none() {
+            guard.kill().await;
+            guard.clear_up().await;
+        }
         _ = self.roll.set(offset, false);
         // The successor need not wait for the guard's exit.
         tokio::spawn(async move {
             guard.dismiss().await;
-            self.guards().remove(&offset);
+            self.offsets().remove(&offset);
         });
-        ending
+        ending.unwrap_or_else(|| node::Ending::Failed("its guard died".to_owned()))
     }
 
     fn start_guard(&self, first: impl FnOnce(Mark) -> Order) -> Result<(GuardProcess, u64)> {
-        let mut guards = self.guards();
-        let offset = (0..).find(|offset| !guards.contains_key(offset)).unwrap_or_default();
+        let mut offsets = self.offsets();
+        let offset = (0..).find(|offset| !offsets.contains(offset)).unwrap_or_default();
         let mark = Mark { file: self.roll.0.as_raw_fd(), offset };
         let guard = GuardProcess::start(&first(mark), Some(&self.roll.0))?;
-        guards.insert(offset, guard.id().and_then(linux::process));
+        offsets.insert(offset);
         Ok((guard, offset))
     }
 
-    /// What a dead guard leaves behind comes to this process, and is all that no live guard owns.
-    async fn clear_up_after(&self, mut guard: GuardProcess, offset: u64) {
-        guard.kill().await;
-        self.guards().insert(offset, None);
-        tree::clear(|| self.guards().values().flatten().chain(&self.inherited).copied().collect())
-            .await;
-        _ = self.roll.set(offset, false);
-        self.guards().remove(&offset);
-    }
-
-    fn guards(&self) -> MutexGuard<'_, BTreeMap<u64, Option<Process>>> {
-        self.guards.lock().expect("nothing panics under this lock")
+    fn offsets(&self) -> MutexGuard<'_, BTreeSet<u64>> {
+        self.offsets.lock().expect("nothing panics under this lock")
     }
 
     async fn keep_sentinel(self: Arc<Self>, member: Member, mut stop: oneshot::Receiver<()>) {
@@ -124,7 +115,7 @@ impl Pack {
                     }
                 }
                 sentinel.kill().await;
-                self.guards().remove(&offset);
+                self.offsets().remove(&offset);
             }
             log::warn(
                 "the sentinel is gone; until it is back, a crash here takes a whole lease to recover",
@@ -149,7 +140,13 @@ async fn supervise(
             report = guard.channel.receive() => match report? {
                 Report::Ended(Ending::Finished(outcome)) => break outcome,
                 Report::Ended(Ending::TooLate) => return Some(node::Ending::Stopped),
-                Report::Ended(Ending::NotStarted { cause, .. }) => return Some(node::Ending::Failed(cause)),
+                Report::Ended(Ending::NotStarted { status, cause }) => {
+                    // The cause names the command, which is for this node's log and not for the store.
+                    log::warn(cause);
+                    let how = if status == 127 { "was not found" } else { "could not be started" };
+                    return Some(node::Ending::Failed(format!("its command {how}")));
+                }
+                Report::LeftBehind => log::warn(LEFT_BEHIND),
                 Report::Suspended { .. } => {}
             },
             order = messenger.next() => guard.channel.send(&order),

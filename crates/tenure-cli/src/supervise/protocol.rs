@@ -32,6 +32,8 @@ pub struct Brief {
     pub plan: Plan,
     /// For one of a node's guards: what to clear, in place of telling the store.
     pub mark: Option<Mark>,
+    /// The limit on open files to go back to, where the parent has raised its own.
+    pub descriptors: Option<u64>,
     pub ignored_signals: Vec<i32>,
     /// Zero if the command has no terminal to borrow from it.
     pub wrapper_group: i32,
@@ -52,6 +54,7 @@ impl Brief {
             place,
             plan,
             mark: None,
+            descriptors: None,
             ignored_signals: Vec::new(),
             wrapper_group: 0,
             foreground: false,
@@ -88,6 +91,8 @@ pub enum Order {
 pub enum Report {
     /// Job control has stopped the command.
     Suspended { had_terminal: bool },
+    /// The command has ended by itself, and what it left running is being stopped.
+    LeftBehind,
     /// No process of the command is left.
     Ended(Ending),
 }

@@ -1,10 +1,17 @@
 //! Finding and signalling this process's own descendants, and nobody else.
 
+use std::collections::BTreeSet;
+use std::io;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use rustix::process::{Signal, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+use tokio::signal::unix::{SignalKind, signal as catch};
 
 use super::linux::{self, Process, ProcessTable};
+
+/// The children that are guards. Each is reaped by its owner, so until then its id is its own.
+static GUARDS: Mutex<BTreeSet<i32>> = Mutex::new(BTreeSet::new());
 
 /// The pauses between rounds of KILL. They grow, since some processes cannot be killed.
 #[derive(Default)]
@@ -17,57 +24,95 @@ impl Pauses {
     }
 }
 
-/// All descendants, leaving out the children in `spared` with theirs.
-pub fn descendants(spared: &[Process]) -> Vec<Process> {
-    let mut table = ProcessTable::open();
-    let mut children_of = |parent| {
-        let children = table.children(parent).into_iter();
-        children.filter(|child| !spared.iter().any(|spare| same(spare, child)))
-    };
-    let mut found: Vec<_> = children_of(rustix::process::getpid()).collect();
+/// Marks a child as a guard, for as long as this lasts.
+pub struct Enlisted(i32);
+
+impl Enlisted {
+    pub fn new(guard: Pid) -> Self {
+        guards().insert(guard.as_raw_nonzero().get());
+        Self(guard.as_raw_nonzero().get())
+    }
+}
+
+impl Drop for Enlisted {
+    fn drop(&mut self) {
+        guards().remove(&self.0);
+    }
+}
+
+fn guards() -> MutexGuard<'static, BTreeSet<i32>> {
+    GUARDS.lock().expect("nothing panics under this lock")
+}
+
+fn is_guard(process: &Process) -> bool {
+    guards().contains(&process.id.as_raw_nonzero().get())
+}
+
+/// All descendants, leaving out the children that are `spared` with theirs.
+pub fn descendants(spared: impl Fn(&Process) -> bool) -> io::Result<Vec<Process>> {
+    let mut table = ProcessTable::open()?;
+    let mut found = table.children(rustix::process::getpid())?;
+    found.retain(|child| !spared(child));
     let mut next = 0;
     while let Some(&parent) = found.get(next) {
-        let children = children_of(parent.id);
+        let children = table.children(parent.id)?;
         // If the id has passed to a stranger meanwhile, these are the stranger's.
-        if linux::process(parent.id).is_none_or(|current| same(&current, &parent)) {
+        if linux::process(parent.id)?.is_none_or(|current| same(&current, &parent)) {
             found.extend(children);
         }
         next += 1;
     }
-    found
+    Ok(found)
 }
 
-/// Makes this process the keeper of its guards' orphans. Returns the descendants that a shell left
-/// to it by `exec`.
-pub fn take_charge() -> std::io::Result<Vec<Process>> {
+/// Makes this process the keeper of its guards' orphans, and reaps whatever else comes to it.
+pub fn take_charge() -> io::Result<()> {
     linux::check_process_table()?;
     let peek = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     let has_children = rustix::process::waitid(WaitId::All, peek).is_ok();
-    let inherited = if has_children { descendants(&[]) } else { Vec::new() };
-    linux::adopt_orphans().and(Ok(inherited))
+    // Only a shell's `exec`, or being a container's first process, brings children of others.
+    if has_children || rustix::process::getpid().is_init() {
+        let mut ended = catch(SignalKind::child())?;
+        tokio::spawn(async move {
+            while ended.recv().await.is_some() {
+                let own =
+                    ProcessTable::open().and_then(|mut it| it.children(rustix::process::getpid()));
+                own.iter().flatten().filter(|child| !is_guard(child)).for_each(reap);
+            }
+        });
+    }
+    linux::adopt_orphans()
 }
 
 /// Does nothing if the id has passed to another process since it was listed.
 pub fn signal(process: &Process, signal: Signal) {
-    if linux::process(process.id).is_some_and(|current| same(&current, process)) {
+    if linux::process(process.id).is_ok_and(|now| now.is_some_and(|now| same(&now, process))) {
         _ = rustix::process::kill_process(process.id, signal);
     }
 }
 
-/// Kills and reaps descendants until only `spared` ones are left.
-pub async fn clear(spared: impl Fn() -> Vec<Process>) {
-    let mut pauses = Pauses::default();
+/// Kills and reaps what the dead `guard` left to this process. That is any child but the other
+/// guards, those older than `guard`, and those in this process's own group.
+pub async fn clear_up_after(guard: &Process) {
+    let (mut pauses, own_group) = (Pauses::default(), linux::own_group());
+    let spared = |child: &Process| {
+        is_guard(child) || child.started < guard.started || child.group == own_group
+    };
     loop {
-        let left = descendants(&spared());
-        if left.is_empty() {
-            return;
-        }
-        for process in &left {
-            signal(process, Signal::KILL);
-            _ = rustix::process::waitpid(Some(process.id), WaitOptions::NOHANG);
+        // A listing that fails, as it does without a free descriptor, proves nothing.
+        match descendants(spared) {
+            Ok(left) if left.is_empty() => return,
+            left => left.iter().flatten().for_each(|process| {
+                signal(process, Signal::KILL);
+                reap(process);
+            }),
         }
         tokio::time::sleep(pauses.next()).await;
     }
+}
+
+fn reap(process: &Process) {
+    _ = rustix::process::waitpid(Some(process.id), WaitOptions::NOHANG);
 }
 
 fn same(one: &Process, other: &Process) -> bool {

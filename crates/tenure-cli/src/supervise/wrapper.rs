@@ -6,8 +6,8 @@ use std::time::Duration;
 use tenure::supervise::{Outcome, StopReason};
 use tenure::{Guard, LeaseConfig, Member, MemberEvent, MemberEvents, MemberOptions, Name};
 
-use super::link::{GuardProcess, Messenger};
-use super::linux::{self, Process};
+use super::link::{GuardProcess, LEFT_BEHIND, Messenger};
+use super::linux;
 use super::protocol::{Brief, Ending, Order, Place, Report};
 use super::{Plan, terminal, tree};
 use crate::failure::{self, Failure, Result};
@@ -20,8 +20,6 @@ pub struct Wrapper {
     brief: Brief,
     signals: Signals,
     guard: GuardProcess,
-    /// Processes that were here before any command, and are no part of one.
-    inherited: Vec<Process>,
     member: Option<(Member, MemberEvents)>,
     /// Whether a signal has told this process to stop for good.
     pub terminated: bool,
@@ -30,7 +28,8 @@ pub struct Wrapper {
 impl Wrapper {
     /// Starts the guard, so that it is ready by the time of the grant.
     pub fn start(settings: &Settings, plan: Plan) -> Result<Self> {
-        let (signals, inherited) = (Signals::catch()?, tree::take_charge()?);
+        let signals = Signals::catch()?;
+        tree::take_charge()?;
         let brief = Brief {
             ignored_signals: signals.ignored.clone(),
             wrapper_group: linux::own_group(),
@@ -38,7 +37,7 @@ impl Wrapper {
             ..Brief::new(Place::of(settings), plan)
         };
         let guard = start_guard(&brief)?;
-        Ok(Self { brief, signals, guard, inherited, member: None, terminated: false })
+        Ok(Self { brief, signals, guard, member: None, terminated: false })
     }
 
     pub async fn join(
@@ -62,7 +61,7 @@ impl Wrapper {
             tokio::select! {
                 biased;
                 signal = self.signals.ending() => return Err(Failure::silent(failure::of_signal(signal))),
-                None = self.guard.channel.receive() => self.replace_guard().await?,
+                None = self.guard.channel.receive() => self.replace_guard(false).await?,
                 Some(event) = next_event(&mut self.member) => self.note(&event),
                 result = &mut work => return result,
             }
@@ -83,6 +82,7 @@ impl Wrapper {
             tokio::select! {
                 report = self.guard.channel.receive() => match report {
                     Some(Report::Suspended { had_terminal }) => self.suspend(had_terminal).await,
+                    Some(Report::LeftBehind) => log::warn(LEFT_BEHIND),
                     Some(Report::Ended(ending)) => return conclude(ending, ending_signal),
                     None => return self.recover().await.map(Some),
                 },
@@ -90,7 +90,8 @@ impl Wrapper {
                 signal = self.signals.next() => {
                     if self.signals.is_ending(signal) {
                         ending_signal = Some(signal);
-                        self.terminated |= signal != libc::SIGHUP;
+                        // Programs often live on after HUP or QUIT, to reload or to dump threads.
+                        self.terminated |= matches!(signal, libc::SIGTERM | libc::SIGINT);
                     }
                     self.guard.channel.send(&Order::Signal(signal));
                 }
@@ -135,16 +136,18 @@ impl Wrapper {
     /// The guard died under a running command: somebody killed it, or it was stuck at the deadline.
     async fn recover(&mut self) -> Result<Outcome> {
         log::warn("the guard died; killing what is left of the command");
-        self.replace_guard().await?;
+        self.replace_guard(true).await?;
         Ok(Outcome {
             status: failure::of_signal(libc::SIGKILL),
             stopped: Some(StopReason::Orphaned),
         })
     }
 
-    async fn replace_guard(&mut self) -> Result<()> {
+    async fn replace_guard(&mut self, had_command: bool) -> Result<()> {
         let own_status = self.guard.kill().await;
-        tree::clear(|| self.inherited.clone()).await;
+        if had_command {
+            self.guard.clear_up().await;
+        }
         // A guard that was not killed has failed, and so would the next.
         if let Some(status) = own_status {
             let message = format!("the guard process failed with status {status}");

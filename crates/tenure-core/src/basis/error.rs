@@ -26,6 +26,8 @@ pub enum StoreErrorKind {
     Config,
     /// What is stored makes no sense.
     Damaged,
+    /// The lease is free, but a fenced transaction of its last holder is still open.
+    HeldBack,
     /// This kind of store cannot do what was asked.
     Unsupported,
 }

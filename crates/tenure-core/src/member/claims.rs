@@ -183,10 +183,16 @@ impl Claims {
     pub fn give_up(&mut self, error: &StoreError, events: &mut Events) {
         let once = self.sought.iter().filter(|(_, sought)| sought.once);
         for name in once.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
-            events.extend(self.withdraw(&name).map(|claim| Event::Failed(claim, error.clone())));
+            self.fail_if_once(&name, error, events);
         }
         let dropping = self.dropping.keys().cloned();
         events.extend(dropping.map(|name| Event::Dropped(name, Some(error.clone()))));
+    }
+
+    pub fn fail_if_once(&mut self, name: &Name, error: &StoreError, events: &mut Events) {
+        if self.sought.get(name).is_some_and(|sought| sought.once) {
+            events.extend(self.withdraw(name).map(|claim| Event::Failed(claim, error.clone())));
+        }
     }
 
     pub fn give_notice(&mut self, name: &Name, token: Token, ends_at: Moment, events: &mut Events) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::claims::Claims;
 use super::{Event, MemberMachine};
-use crate::basis::{MemberInfo, Standing};
+use crate::basis::{MemberInfo, Standing, StoreError, StoreErrorKind};
 use crate::{Moment, Name, Token};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -113,6 +113,12 @@ impl MemberMachine {
                 // A refused bid means a fenced transaction, most often a short one.
                 let pause = (now.since(since) / 4).clamp(Duration::from_millis(1), poll);
                 let may_jump = turn_at <= now;
+                if after_bid && turn_at + config.duration() + config.grace() <= now {
+                    let message =
+                        format!("'{name}' is held back by a fenced transaction that is still open");
+                    let error = StoreError::new(StoreErrorKind::HeldBack, message);
+                    self.claims.fail_if_once(name, &error, &mut self.events);
+                }
                 let bid_at = may_jump.then(|| if after_bid { now + pause } else { now });
                 if !may_jump {
                     self.lines.look_by(turn_at);

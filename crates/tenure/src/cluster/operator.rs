@@ -66,7 +66,8 @@ impl Cluster {
         successor: Option<MemberId>,
         settled: impl Fn(&Lease) -> bool,
     ) -> Result<Option<Lease>> {
-        self.decide(Call::Ask { name: name.clone(), token: grant.token, successor }).await?;
+        let ask = Call::Ask { name: name.clone(), token: grant.token, successor };
+        self.decide(ask.clone()).await?;
         let (mut sightings, mut pause) = (Sightings::default(), FIRST_PAUSE);
         loop {
             let Some(lease) = self.lease(name).await? else { return Ok(None) };
@@ -74,6 +75,8 @@ impl Cluster {
             match lease.grant.as_ref().filter(|current| current.token == grant.token) {
                 None if settled(&lease) => return Ok(Some(lease)),
                 None => {}
+                // The store has lost the request.
+                Some(Grant { asked: false, .. }) => _ = self.decide(ask.clone()).await?,
                 Some(Grant { holder, .. }) => match holder.profile.process.as_deref().map(os::fate)
                 {
                     Some(Fate::Dead) => sightings.condemn(holder.id(), now),

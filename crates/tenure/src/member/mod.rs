@@ -155,7 +155,9 @@ impl Member {
     /// Takes the lease if it is free.
     ///
     /// A live holder is an answer at once. An overdue one is watched until its heartbeat moves or
-    /// its duration and grace have passed, and so is a store that has just lost history.
+    /// its duration and grace have passed, and so is a store that has just lost history. A
+    /// fenced transaction that stays open for that long is an error of the kind
+    /// [`HeldBack`](StoreErrorKind::HeldBack).
     ///
     /// If the future is dropped, or the store fails, a grant that landed is released.
     pub async fn try_acquire(&self, name: impl AsRef<str>) -> Result<Attempt> {
@@ -182,7 +184,8 @@ impl Member {
     }
 
     /// Ends this member's grant of `name` or its wait for it, whichever task has it; otherwise does
-    /// nothing. A guard is invalid from this call on.
+    /// nothing. A guard is invalid from this call on. Unlike [`Guard::release`], it waits for no
+    /// [`Worker`]: stop the work first.
     ///
     /// After an error, or if the future is dropped, the member goes on telling the store.
     pub async fn release(&self, name: impl AsRef<str>) -> Result<()> {
@@ -210,7 +213,8 @@ impl Member {
         }
     }
 
-    /// Releases every lease, cancels every wait and ends the member, in one write.
+    /// Releases every lease, cancels every wait and ends the member, in one write. It waits for no
+    /// [`Worker`]: stop the work first.
     ///
     /// After an error the store was not told, and the leases lapse. If the future is dropped, the
     /// member still leaves.

@@ -34,8 +34,8 @@ struct Inner {
     workers: watch::Sender<()>,
 }
 
-/// Stands for work that dropping a future does not stop, such as a thread. The lease is not
-/// released, and [`Member::lead`](crate::Member::lead) does not stand again, until it is dropped.
+/// Stands for work that dropping a future does not stop, such as a thread. Its guard does not
+/// release the lease, and [`Member::lead`](crate::Member::lead) does not stand again, until it is dropped.
 #[derive(Debug)]
 #[must_use = "move it into the work that it stands for"]
 pub struct Worker {

@@ -1,12 +1,13 @@
 //! What every node does: holds its own lease, follows its plan, and keeps a view of the others.
 
 use std::collections::{BTreeMap, HashMap};
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tenure_core::node::{Agent, Assignment, Report, Step, keys};
+use tenure_core::node::{Agent, Report, Step, keys};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 
@@ -15,7 +16,7 @@ use super::{
     wall,
 };
 use crate::records::Answer;
-use crate::{Error, Escaped, Measurement, Member, Moment, Name, Result, StoreError, lock};
+use crate::{Error, Escaped, Guard, Measurement, Member, Moment, Name, Result, StoreError, lock};
 
 /// A view costs a row for each node, so in a large cluster each node takes one less often.
 const VIEW_TIME_PER_NODE: Duration = Duration::from_millis(40);
@@ -143,6 +144,8 @@ pub async fn drive(core: Arc<Core>) {
     let mut requests = FuturesUnordered::new();
     // Dropping a service's sender is what stops it, so a node that is dropped stops them all.
     let mut running = HashMap::new();
+    // A restart under the same assignment takes over from nobody.
+    let mut rescues = HashMap::new();
     loop {
         let (logs, deadline) = {
             let (mut agent, now) = (lock(&core.agent), core.now());
@@ -153,10 +156,13 @@ pub async fn drive(core: Arc<Core>) {
                     Step::Start(name, assignment) => {
                         let (stop, stopped) = watch::channel(());
                         let service = lock(&core.services)[&name].clone();
+                        let is_rescue = assignment.rescued
+                            && rescues.insert(name.clone(), assignment.generation)
+                                != Some(assignment.generation);
                         core.application.spawn(serve(
                             core.clone(),
                             service,
-                            assignment,
+                            is_rescue,
                             Stop(stopped),
                         ));
                         running.insert(name, stop);
@@ -181,15 +187,15 @@ pub async fn drive(core: Arc<Core>) {
 }
 
 /// One start of one service: its lease, its run, and the release.
-async fn serve(core: Arc<Core>, service: Service, assignment: Assignment, stop: Stop) {
+async fn serve(core: Arc<Core>, service: Service, is_rescue: bool, stop: Stop) {
     let (name, since) = (&service.name, core.now());
     let run = async {
         let guard = tokio::select! {
             biased;
             () = stop.requested() => return Ok(Ending::Stopped),
-            guard = core.member.acquire(name) => guard?,
+            guard = acquire(&core, name) => guard?,
         };
-        if assignment.rescued {
+        if is_rescue {
             core.member.measure(Measurement::Takeover(name.clone(), core.now().since(since)));
         }
         core.input(|agent| agent.handle_running(core.now(), wall(), name, guard.token()));
@@ -203,6 +209,24 @@ async fn serve(core: Arc<Core>, service: Service, assignment: Assignment, stop: 
         Ending::Failed(cause) => Some(cause),
     };
     core.input(|agent| agent.handle_ended(core.now(), wall(), name, failure.as_deref()));
+}
+
+/// Says who is in the way if the wait is long, since that may be no node at all.
+async fn acquire(core: &Core, name: &Name) -> Result<Guard> {
+    let mut granted = pin!(core.member.acquire(name));
+    let complain = async {
+        tokio::time::sleep(core.member.config().duration()).await;
+        if let Ok(Some(grant)) = core.member.cluster().owner(name).await {
+            let holder = grant.holder.label();
+            (core.listeners.trouble)(&format!(
+                "'{name}' still waits for its lease, which {holder} holds"
+            ));
+        }
+    };
+    tokio::select! {
+        guard = &mut granted => guard,
+        () = complain => granted.await,
+    }
 }
 
 pub async fn stay_present(core: Arc<Core>) {

@@ -63,14 +63,14 @@ impl NodeBuilder {
 
     /// Hears what this node does and decides. It is called on Tenure's thread, and must not block.
     pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        self.listeners.event = Box::new(listener);
+        self.listeners.event = Box::new(move |event| shielded(|| listener(event)));
         self
     }
 
     /// Hears of damaged records, of requests that the store refuses, and of nodes that the heartbeat
     /// finds overdue. It is called on Tenure's thread, and must not block.
     pub fn on_trouble(mut self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        self.listeners.trouble = Box::new(listener);
+        self.listeners.trouble = Box::new(move |trouble| shielded(|| listener(trouble)));
         self
     }
 
@@ -106,6 +106,11 @@ impl NodeBuilder {
         core.until(Agent::is_reported).await;
         Ok(node)
     }
+}
+
+/// A listener's panic must not end the task that runs the node.
+fn shielded(listen: impl FnOnce()) {
+    _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(listen));
 }
 
 impl Node {

@@ -40,6 +40,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 pub use async_trait::async_trait;
+pub use tenure_core::node::keys::RESERVED;
 use tenure_core::node::{Agent, Outgoing, Phase, keys};
 pub use tenure_core::node::{
     ComponentState, ComponentStatus, Entry, Event, EventKind, NodeId, NodeState, NodeStatus, Order,

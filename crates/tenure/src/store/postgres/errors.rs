@@ -16,8 +16,10 @@ const OTHER_FORMAT: &str = "TN002";
 pub const FOREIGN: &str = "TN003";
 
 pub fn of_connect(error: &ConnectError) -> StoreError {
-    let passing =
-        matches!(error.kind(), ConnectErrorKind::Unreachable | ConnectErrorKind::ReadOnly);
+    let passing = matches!(
+        error.kind(),
+        ConnectErrorKind::Unreachable | ConnectErrorKind::Crowded | ConnectErrorKind::ReadOnly
+    );
     StoreError::new(if passing { Unreachable } else { Config }, error.to_string())
 }
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use tenure_libpq::{Connection, Target};
+use tenure_libpq::{ConnectErrorKind, Connection, Target};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_postgres::{AsyncMessage, SimpleQueryMessage};
 
@@ -15,6 +16,9 @@ use crate::store::{CONNECT_TIME, within};
 use crate::{MemberId, StoreError, lock};
 
 pub const CHANNEL_PREFIX: &str = "tenure_";
+
+/// A burst of short commands can fill a server for a moment.
+const CROWDED_PAUSE: Duration = Duration::from_millis(250);
 
 /// One connection.
 pub struct Link {
@@ -123,8 +127,18 @@ impl Pool {
         let (target, idle, (to_caller, result)) =
             (self.target.clone(), self.idle.clone(), oneshot::channel());
         tokio::spawn(async move {
-            let connect =
-                async { target.connect(on_message).await.map_err(|it| errors::of_connect(&it)) };
+            let since = Instant::now();
+            let connect = async {
+                loop {
+                    let connection = target.connect(on_message.clone()).await;
+                    let crowded =
+                        matches!(&connection, Err(it) if it.kind() == ConnectErrorKind::Crowded);
+                    if !crowded || to_caller.is_closed() || since.elapsed() > CONNECT_TIME / 2 {
+                        return connection.map_err(|error| errors::of_connect(&error));
+                    }
+                    tokio::time::sleep(CROWDED_PAUSE).await;
+                }
+            };
             let connection = within(CONNECT_TIME, connect).await;
             let link = connection.map(|connection| Link {
                 connection,

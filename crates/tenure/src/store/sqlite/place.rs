@@ -65,6 +65,13 @@ impl Place {
         }
         match (file, fs::metadata(folder)) {
             (Some(file), _) if !file.is_file() => Err(config("this is not a regular file")),
+            // Each name would have a write-ahead log of its own, and so a holder of its own.
+            (Some(file), _) if file.nlink() > 1 => {
+                Err(config("this file has other hard links; remove them"))
+            }
+            (Some(_), _) if os::is_mount_point(&path) => {
+                Err(config("this file is mounted by itself; mount its whole folder instead"))
+            }
             // SQLite takes a file of one byte for an empty one, and would overwrite it.
             (Some(file), _) if file.len() == 1 => Err(not_ours()),
             (_, Err(error)) => Err(config(format!("cannot open its folder: {error}"))),
