@@ -26,6 +26,7 @@ fn bad_options_are_refused_before_the_store_is_touched() {
         ("lock job --ttl 1e400", "not a duration"),
         ("lock job --ttl 0", "from 100ms to 10m"),
         ("run job --ttl 11m", "from 100ms to 10m"),
+        ("run tenure/coordinator", "belong to the nodes"),
         ("lock job --wait 1,5", "not a duration"),
         ("lock job --wait 1s --no-wait", "cannot be used with"),
         ("lock job --once-per 0", "1ms or more"),
@@ -209,4 +210,15 @@ fn a_store_of_a_newer_format_is_refused(site: &Site) {
     site.sql(upgrade);
     refused(site.tenure("lock job"), 2, "the store has format 99");
     assert_eq!(site.sql(read), "99");
+}
+
+#[test]
+#[ignore = "needs to mount: run cargo xtask test"]
+fn a_store_that_is_mounted_as_a_single_file_is_refused() {
+    let site = Site::sqlite();
+    site.tenure("leases").finish().exits(0);
+    site.write("mounted.db", "");
+    let script = "mount --bind store.db mounted.db && exec tenure --store sqlite:mounted.db leases";
+    let inside = site.program("unshare --mount --map-root-user sh -c").arg(script);
+    inside.finish().refuses(2, "mount its whole folder");
 }

@@ -31,7 +31,7 @@ fn a_caller_that_will_not_wait_is_told_that_the_lease_is_busy(site: &Site) {
     caller("--no-wait").finish().refuses(75, "'job' is held by a");
     caller("--wait 0").finish().refuses(75, "'job' is held by a");
     let since = Instant::now();
-    caller("--wait 500ms --quiet").finish().refuses(75, "gave up waiting for 'job'");
+    caller("--wait 500ms --quiet").finish().refuses(75, "'job' is held by a");
     assert!(since.elapsed().as_millis() >= 500);
     site.await_standbys("job", &[]);
 
@@ -90,4 +90,46 @@ fn equal_names_in_two_clusters_never_meet(site: &Site) {
     site.tenure("--cluster two lock job --no-wait -- true").finish().exits(0);
     site.tenure("--cluster one lock job --no-wait -- true").finish().exits(75);
     site.tenure("owner job").finish().exits(1);
+}
+
+#[test]
+fn a_short_wait_still_outlasts_a_silent_holder_and_a_pause_in_grants() {
+    let site = Site::sqlite();
+    let holder = site.lock("a", SHORT).script("begin; idle").start();
+    let run = site.began(1, "a");
+    site.freeze(&[holder.id()]);
+    signal(run.guard, Signal::KILL);
+    until("the holder is overdue", || site.owner("job")["state"] == "overdue");
+    let short_wait = || site.tenure("lock job --ttl 4s --wait 100ms -- true").finish();
+    short_wait().exits(0);
+    site.tenure("store restored").finish().exits(0);
+    short_wait().exits(0);
+}
+
+#[test]
+fn a_restore_can_be_told_of_a_longer_lease_but_not_of_a_missing_file() {
+    let site = Site::sqlite();
+    site.tenure("store restored").finish().refuses(2, "does not exist");
+    site.tenure("lock job --ttl 4s -- true").finish().exits(0);
+    site.tenure("store restored --longest 5m").finish().exits(0);
+    assert_eq!(site.sql("SELECT longest FROM tenure_clusters").trim(), "300000000");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run cargo xtask test"]
+fn no_wait_gives_up_on_a_fenced_statement_that_never_ends() {
+    let url = tenure_lab::shared_database();
+    let site = Site::on(&url);
+    let holder = site.lock("a", LONG).script("begin; await end").start();
+    let fenced = format!("SELECT tenure.fence('job', {}), pg_sleep(600)", site.began(1, "a").token);
+    let statement = std::thread::spawn(move || tenure_lab::psql(&url, &fenced));
+    let sleeper =
+        "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
+    until("it is fenced", || site.sql(&format!("SELECT count(*) {sleeper}")).trim() == "1");
+    site.open_gate("end");
+    holder.finish().exits(0);
+    site.tenure("lock job --ttl 4s --no-wait -- true").finish().refuses(75, "fenced transaction");
+    site.sql(&format!("SELECT pg_cancel_backend(pid) {sleeper}"));
+    assert!(statement.join().unwrap().is_err());
+    site.tenure("lock job --no-wait -- true").finish().exits(0);
 }

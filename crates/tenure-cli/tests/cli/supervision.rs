@@ -222,6 +222,57 @@ fn children_inherited_through_exec_are_spared() {
 }
 
 #[test]
+fn what_a_sidecar_orphans_later_is_spared_and_reaped() {
+    let site = Site::sqlite();
+    let sidecar = r#"until [ -e go ]; do sleep 0.05; done; (sleep 600 & echo $! >a; sleep 600 & echo $! >b); touch left"#;
+    let script = format!(r#"({sidecar}) & exec tenure run job --ttl "$0" "$@""#);
+    let _holder = site.shell(&script).arg(LONG).label("a").script("begin; idle").start();
+    let first = site.began(1, "a");
+    site.open_gate("go");
+    until("the sidecar leaves orphans", || site.path("left").exists());
+    let [ending, staying] = ["a", "b"].map(|it| site.read(it).trim().parse::<u32>().unwrap());
+    signal(ending, Signal::KILL);
+    until("the orphan is reaped", || !std::fs::exists(format!("/proc/{ending}")).unwrap());
+    signal(first.guard, Signal::KILL);
+    site.began(2, "a");
+    assert!(is_alive(staying));
+}
+
+#[test]
+fn a_wrapper_that_cannot_list_processes_keeps_the_lease_until_it_can() {
+    let site = Site::sqlite();
+    let holder = site.run("a", SHORT).script(&format!("{SPRAWL}; wait")).start();
+    let first = site.began(1, "a");
+    let _standby = site.standby("b", LONG);
+    let limit = |files| site.program(&format!("prlimit --pid {} --nofile={files}:", holder.id()));
+    limit(0).finish().exits(0);
+    signal(first.guard, Signal::KILL);
+    holder.logged("the guard died");
+    site.await_heartbeats("a", 3);
+    assert!(site.is_live("job", first.token));
+    limit(256).finish().exits(0);
+    site.began(2, "b");
+}
+
+#[test]
+fn a_command_that_only_starts_a_daemon_is_told_so() {
+    let site = Site::sqlite();
+    site.tenure("lock job -- setsid sleep 600").finish().exits(0).says("left processes running");
+    assert_eq!(site.tenure("lock job -- setsid -w false").finish().exits(1).stderr, "");
+}
+
+#[test]
+fn a_quit_that_the_command_survives_does_not_end_the_standing() {
+    let site = Site::sqlite();
+    let holder = site.run("a", LONG).script("trap 'note dumped' QUIT; begin; idle").start();
+    site.began(1, "a");
+    holder.signal(Signal::QUIT);
+    site.noted("a dumped");
+    site.tenure("release job").finish().exits(0);
+    site.began(2, "a");
+}
+
+#[test]
 fn a_stalled_stderr_holds_up_neither_heartbeats_nor_the_exit() {
     let site = Site::sqlite();
     let (_reader, mut writer) = std::io::pipe().unwrap();

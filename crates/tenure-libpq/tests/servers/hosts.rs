@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::net::TcpListener;
 
 use tenure_lab::{PASSWORD, PgBouncer, Postgres, Relay, database_name, psql, wait_until};
-use tenure_libpq::ConnectErrorKind::{Config, Denied, NoSuchDatabase, ReadOnly, Unreachable};
+use tenure_libpq::ConnectErrorKind::{
+    Config, Crowded, Denied, NoSuchDatabase, ReadOnly, Unreachable,
+};
 
 use crate::user::{LIMIT, User};
 
@@ -151,7 +153,7 @@ fn refusals_are_told_apart_with_and_without_pgbouncer() {
 
     psql(&postgres.admin_url("postgres"), &format!("ALTER ROLE {name} CONNECTION LIMIT 0"))
         .unwrap();
-    assert!(user.both_fail(&direct, Unreachable).contains("too many connections"));
+    assert!(user.both_fail(&direct, Crowded).contains("too many connections"));
     postgres.stop().unwrap();
     user.both_fail(&direct, Unreachable);
 }

@@ -198,3 +198,12 @@ async fn rows_are_deleted_by_hand() {
     });
     futures_util::future::join_all(each).await;
 }
+
+#[tokio::test]
+async fn a_file_with_a_second_name_is_refused() {
+    let store = File::new();
+    drop(open(&store.url).await);
+    fs::hard_link(&store.path, store.folder.path().join("twin.db")).unwrap();
+    let refusal = tenure::Store::open(&store.url).await.unwrap_err();
+    assert!(refusal.to_string().contains("hard links"), "{refusal}");
+}
