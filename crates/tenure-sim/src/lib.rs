@@ -8,12 +8,13 @@ pub mod history;
 pub mod model;
 mod oracle;
 mod plan;
+pub mod scale;
 mod tally;
 mod world;
 
 pub use oracle::{Check, Violation};
 pub use tally::{Deed, Excuse, Fault, Tally};
-pub use world::{Report, simulate, trace};
+pub use world::{Report, runs_nodes, simulate, simulate_without_leases, trace};
 
 /// The command that runs `seed` again, and prints its trace.
 pub fn replay_command(seed: u64) -> String {

@@ -1,9 +1,9 @@
-//! The long runs: many seeds of the simulator, one seed with its trace, or the model check.
+//! The long runs: many seeds of the simulator, one seed with its trace, the model check, or a large
+//! cluster.
 
 use std::cell::Cell;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::ops::Range;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -12,7 +12,8 @@ use std::{panic, thread};
 use clap::{Parser, Subcommand};
 use stateright::{Checker, Expectation, Model};
 use tenure_sim::model::{Bounds, LeaseModel};
-use tenure_sim::{Tally, replay_command, simulate, trace};
+use tenure_sim::scale::{self, Size};
+use tenure_sim::{Tally, replay_command, runs_nodes, simulate, trace};
 
 /// Failures beyond this many are counted, and not shown.
 const SHOWN: usize = 20;
@@ -29,6 +30,9 @@ struct Arguments {
     /// Print what happens in the run of one seed.
     #[arg(long, conflicts_with = "seeds")]
     trace: bool,
+    /// Skip the seeds that run no nodes.
+    #[arg(long)]
+    nodes_only: bool,
     /// How many threads to use.
     #[arg(long, global = true, default_value = "1")]
     threads: NonZeroUsize,
@@ -50,6 +54,15 @@ enum Command {
         #[arg(long)]
         onset: Option<u32>,
     },
+    /// Measure a large cluster's load on the store, when idle and in a recovery.
+    Scale {
+        /// How many nodes.
+        #[arg(long, default_value_t = 50, value_parser = clap::value_parser!(u16).range(3..=5_000))]
+        nodes: u16,
+        /// How many services.
+        #[arg(long, default_value_t = 1_000, value_parser = clap::value_parser!(u16).range(1..))]
+        services: u16,
+    },
 }
 
 thread_local! {
@@ -57,7 +70,8 @@ thread_local! {
 }
 
 fn main() -> ExitCode {
-    let Arguments { seed, seeds, trace: tracing, threads, command } = Arguments::parse();
+    let Arguments { seed, seeds, trace: tracing, nodes_only, threads, command } =
+        Arguments::parse();
     name_the_seed_of_a_panic();
     let started = Instant::now();
     let passed = match command {
@@ -65,12 +79,20 @@ fn main() -> ExitCode {
             let onset = onset.unwrap_or(ticks);
             check_model(Bounds { ticks, disturbances, onset }, threads.get())
         }
+        Some(Command::Scale { nodes, services }) => {
+            let figures = scale::measure(Size { nodes: nodes.into(), services: services.into() });
+            figures
+                .inspect(|it| print!("{it}"))
+                .inspect_err(|failure| println!("{failure}"))
+                .is_ok()
+        }
         None => {
             // A trace is often piped into a reader that stops early.
             if tracing && writeln!(io::stdout(), "{}", trace(seed).trace.join("\n")).is_err() {
                 return ExitCode::FAILURE;
             }
-            run_seeds(seed..seed.saturating_add(seeds), threads.get())
+            let seeds = seed..seed.saturating_add(seeds);
+            run_seeds(seeds.filter(|&seed| !nodes_only || runs_nodes(seed)), threads.get())
         }
     };
     println!("took {:.1?}", started.elapsed());
@@ -86,7 +108,7 @@ fn name_the_seed_of_a_panic() {
     }));
 }
 
-fn run_seeds(seeds: Range<u64>, threads: usize) -> bool {
+fn run_seeds(seeds: impl Iterator<Item = u64> + Clone + Send, threads: usize) -> bool {
     let (mut tally, violations) = (Tally::default(), AtomicUsize::new(0));
     thread::scope(|scope| {
         let shares = (0..threads).map(|nth| seeds.clone().skip(nth).step_by(threads));
@@ -96,7 +118,7 @@ fn run_seeds(seeds: Range<u64>, threads: usize) -> bool {
         }
     });
     let violations = violations.into_inner();
-    println!("{tally}{} seeds, {violations} violations", seeds.end - seeds.start);
+    println!("{tally}{} seeds, {violations} violations", seeds.count());
     violations == 0
 }
 

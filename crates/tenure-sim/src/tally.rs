@@ -69,6 +69,17 @@ kinds! {
         Backstop => "trees killed by the kernel",
         Write => "fenced writes committed",
         FencedOff => "fenced writes refused",
+        ServiceRun => "services started",
+        ServiceFailure => "services failed",
+        Election => "coordinators' terms",
+        StepDown => "coordinators that stepped down",
+        NodeRecovery => "nodes marked down",
+        BrokenRecovery => "crashes of a coordinator in mid-recovery",
+        TimedRecovery => "recoveries checked for speed",
+        Order => "orders stored",
+        Reload => "reloads",
+        Shutdown => "nodes shut down",
+        Conflict => "commits of records refused",
     }
 }
 

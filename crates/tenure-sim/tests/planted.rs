@@ -6,13 +6,21 @@ use std::collections::HashSet;
 use stateright::{Model, Property};
 use tenure_core::planted::{self, Bug};
 use tenure_sim::model::{Bounds, LeaseModel};
-use tenure_sim::{Check, simulate};
+use tenure_sim::{Check, runs_nodes, simulate, simulate_without_leases};
 
 const SEEDS: u64 = 5_000;
 
+fn node_seeds() -> impl Iterator<Item = u64> {
+    (0..SEEDS).filter(|&seed| runs_nodes(seed))
+}
+
 fn simulator_catches(bug: Bug, check: Check) {
+    catches_among((0..SEEDS).filter(|&seed| !runs_nodes(seed)), bug, check);
+}
+
+fn catches_among(mut seeds: impl Iterator<Item = u64>, bug: Bug, check: Check) {
     let fails = |&seed: &u64| simulate(seed).violation.is_some_and(|it| it.check == check);
-    let seed = planted::with(bug, || (0..SEEDS).find(fails));
+    let seed = planted::with(bug, || seeds.find(fails));
     let seed = seed.unwrap_or_else(|| panic!("{check:?} misses {bug:?} in {SEEDS} seeds"));
     assert_eq!(simulate(seed).violation, None, "seed {seed} fails without the bug too");
     println!("{check:?} catches {bug:?} at seed {seed}");
@@ -77,4 +85,31 @@ fn an_unfenced_write() {
 fn no_pause_after_lost_history() {
     simulator_catches(Bug::NoPauseAfterLostHistory, Check::Overlap);
     model_catches(Bug::NoPauseAfterLostHistory, "exclusive");
+}
+
+#[test]
+fn a_service_started_without_its_lease() {
+    let check = |seed| simulate_without_leases(seed).violation.map(|it| it.check);
+    let seed = node_seeds().find(|&seed| check(seed) == Some(Check::RunsTwice));
+    assert_eq!(simulate(seed.expect("no seed catches it")).violation, None);
+}
+
+#[test]
+fn a_coordinator_that_leaves_work_on_a_dead_node() {
+    catches_among(node_seeds(), Bug::DeadNodeKeepsWork, Check::Recovery);
+}
+
+#[test]
+fn placement_that_ignores_candidates_and_labels() {
+    catches_among(node_seeds(), Bug::RulesIgnored, Check::Admission);
+}
+
+#[test]
+fn an_event_sent_again() {
+    catches_among(node_seeds(), Bug::EventsResent, Check::Repetition);
+}
+
+#[test]
+fn a_token_that_moves_by_itself() {
+    catches_among(node_seeds(), Bug::TokenMovesBack, Check::Token);
 }

@@ -185,7 +185,9 @@ impl Agent {
             self.carried = (self.last_event, self.report.token);
             Request::Commit(commit)
         } else if self.must_read || self.read_at <= now {
-            let known = self.stored.as_ref().filter(|_| now < self.audit_at);
+            // A first report that was stored and then deleted would meet no conflict the second time.
+            let is_sound = |it: &&Stored| now < self.audit_at && it.state.report(self.id).is_some();
+            let known = self.stored.as_ref().filter(is_sound);
             self.in_flight = Some(if known.is_some() { Sent::ReadNewer } else { Sent::ReadAll });
             self.read_at = now + self.config.poll_interval();
             let newer_than = known.map(|known| known.newest).unwrap_or_default();

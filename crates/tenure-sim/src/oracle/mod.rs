@@ -42,6 +42,22 @@ pub enum Check {
     Progress,
     /// Nothing is stranded in the store.
     Cleanliness,
+    /// No service runs in two places.
+    RunsTwice,
+    /// A node runs only what its own file names, and is given only what its file admits it to.
+    Admission,
+    /// No event is stored twice.
+    Repetition,
+    /// A coordinator steps down only if it is drained, and not over and over.
+    Token,
+    /// A crashed node's services run elsewhere in time.
+    Recovery,
+    /// After healing, services run where their rules and the orders say, and nowhere else.
+    Placement,
+    /// After healing, the overview is true and every order is done or stuck.
+    Overview,
+    /// A healed cluster stops writing, and its nodes read at a fixed pace.
+    Quiet,
     /// A machine that has nothing to do names a deadline in the future.
     BusyLoop,
     /// The run did enough to prove something.
@@ -253,7 +269,7 @@ impl Oracle {
     }
 
     /// Why two grants of one lease may both be in use at `now`.
-    fn excuse_for_pair(&self, now: Time, one: &Grant, other: &Grant) -> Option<Excuse> {
+    pub fn excuse_for_pair(&self, now: Time, one: &Grant, other: &Grant) -> Option<Excuse> {
         // The loss must have taken the rival's grant, or the heartbeat on which that rested.
         let blind = |grant: &Grant, rival: &Grant| {
             grant.unnoticed_loss.is_some_and(|at| rival.issued_at < at + rival.config.duration())

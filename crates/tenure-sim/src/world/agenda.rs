@@ -30,6 +30,12 @@ impl<Step> Agenda<Step> {
         self.order.push(Reverse((at.as_nanos() as u64, self.added, slot)));
     }
 
+    /// The next step, unless it comes after `until`.
+    pub fn pop_by(&mut self, until: Time) -> Option<(Time, Step)> {
+        let Reverse((at, ..)) = self.order.peek()?;
+        if Time::from_nanos(*at) <= until { self.pop() } else { None }
+    }
+
     pub fn pop(&mut self) -> Option<(Time, Step)> {
         let Reverse((at, _, slot)) = self.order.pop()?;
         self.free.push(slot);

@@ -1,5 +1,6 @@
 //! After the storm: the world heals, and has to show progress and leave nothing behind.
 
+use tenure_core::MemberId;
 use tenure_core::rules::Tables;
 
 use super::member::{Life, Process};
@@ -49,14 +50,16 @@ impl World {
                     }
                 }
             }
-            Phase::Leaving if idle => return self.conclude(),
+            Phase::Leaving if idle => {
+                return self.conclude(Work { spans: self.plan.seats.len(), writes: 1 });
+            }
             _ => {}
         }
         self.agenda.add(self.now + self.plan.scale / 8, Step::Inspect);
         Ok(())
     }
 
-    fn enter(&mut self, phase: Phase) {
+    pub(super) fn enter(&mut self, phase: Phase) {
         note!(self, "PHASE {phase:?}");
         self.phase = phase;
     }
@@ -69,18 +72,18 @@ impl World {
     /// A row that nobody wants.
     fn litter(&mut self) -> Option<String> {
         let lease = sure(self.store.tables().names(None, 1)).pop();
-        let members = sure(self.store.tables().members());
-        let dead = members.iter().find(|row| self.process_of(row.profile.id).is_none());
-        lease
-            .map(|name| format!("lease {name}"))
-            .or(dead.map(|row| format!("{:?}", row.profile.id)))
+        lease.map(|name| format!("lease {name}")).or(self.dead_member().map(|id| format!("{id:?}")))
     }
 
-    fn conclude(&mut self) -> Verdict {
+    pub(super) fn dead_member(&mut self) -> Option<MemberId> {
+        let members = sure(self.store.tables().members());
+        members.iter().map(|row| row.profile.id).find(|&id| self.process_of(id).is_none())
+    }
+
+    pub(super) fn conclude(&mut self, least: Work) -> Verdict {
         let litter = self.litter();
         ensure!(litter.is_none(), Cleanliness, "{litter:?} is left after everybody has gone");
         self.enter(Phase::Over);
-        let least = Work { spans: self.plan.seats.len(), writes: 1 };
         self.oracle.review(&self.plan.names, &self.store.data.writes, least)
     }
 }

@@ -68,7 +68,10 @@ impl World {
     }
 
     /// Without proof the whole host is gone. With it, a guard or a neighbour sees the death.
-    fn crash(&mut self, index: usize, proved: bool) -> Verdict {
+    pub(super) fn crash(&mut self, index: usize, proved: bool) -> Verdict {
+        if self.has_nodes() {
+            self.note_crash(index, proved);
+        }
         let process = &mut self.processes[index];
         process.life = Life::Gone;
         let (member, config) = (process.machine.profile().id, process.config());

@@ -10,6 +10,7 @@ use tenure_core::{LeaseConfig, MemberId, Moment, Name, Token};
 
 use super::agenda::Timer;
 use super::network::{LATENCY, Link};
+use super::nodes::NodeStep;
 use super::{Phase, Step, World};
 use crate::clock::{Clock, Time};
 use crate::oracle::{GrantId, Verdict, Waiter, ensure};
@@ -26,6 +27,7 @@ pub enum MemberStep {
     Act,
     /// The application is done with a claim, or the guard has finished its run.
     Release(usize, ClaimId),
+    Node(NodeStep),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +111,10 @@ impl World {
             dropping: BTreeSet::new(),
             timer: Timer::default(),
         });
+        if self.has_nodes() {
+            self.start_node(index);
+            return self.drive(index);
+        }
         self.step_member(index, MemberStep::Act)
     }
 
@@ -134,7 +140,11 @@ impl World {
                 );
                 process.machine.handle_reply(now, number, result);
             }
-            MemberStep::Hint(hint) => process.machine.handle_hint(now, &hint),
+            MemberStep::Hint(hint) => {
+                process.machine.handle_hint(now, &hint);
+                self.nudge_node(index, now);
+            }
+            MemberStep::Node(step) => self.step_node(index, step),
             MemberStep::Death(member) => process.machine.handle_death(now, member),
             MemberStep::Act => self.act(index),
             MemberStep::Release(lease, claim) => self.release(index, lease, claim),
@@ -146,18 +156,23 @@ impl World {
     pub(super) fn drive(&mut self, index: usize) -> Verdict {
         let now = self.processes[index].clock.read(self.now);
         for turn in 0.. {
-            ensure!(turn < 1_000, BusyLoop, "p{index} never runs out of calls and events");
+            ensure!(turn < 10_000, BusyLoop, "p{index} never runs out of calls and events");
             if let Some(outgoing) = self.processes[index].machine.poll_call(now) {
                 self.send(index, outgoing);
             } else if let Some(event) = self.processes[index].machine.poll_event() {
-                self.take_event(index, event)?;
-            } else {
+                if self.has_nodes() {
+                    self.take_node_event(index, event)?;
+                } else {
+                    self.take_event(index, event)?;
+                }
+            } else if !self.advance_node(index)? {
                 break;
             }
         }
         self.report_validity(index)?;
+        let deadlines = [self.processes[index].machine.next_deadline(), self.node_deadline(index)];
         let process = &mut self.processes[index];
-        if let Some(deadline) = process.machine.next_deadline() {
+        if let Some(deadline) = deadlines.into_iter().flatten().min() {
             ensure!(deadline > now, BusyLoop, "p{index} has nothing to do, and is due at once");
             let at = process.clock.when(deadline);
             if process.timer.set(at) {
@@ -198,7 +213,7 @@ impl World {
         Ok(())
     }
 
-    fn take_event(&mut self, index: usize, event: Event) -> Verdict {
+    pub(super) fn take_event(&mut self, index: usize, event: Event) -> Verdict {
         note!(self, "p{index} hears {event:?}");
         let process = &mut self.processes[index];
         match event {

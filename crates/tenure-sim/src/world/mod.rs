@@ -19,6 +19,7 @@ mod ending;
 mod faults;
 mod member;
 mod network;
+pub mod nodes;
 mod store;
 mod workload;
 
@@ -33,6 +34,7 @@ use self::counter::CounterStep;
 use self::ending::Phase;
 use self::member::{MemberStep, Process};
 use self::network::Request;
+use self::nodes::{Cluster, ClusterStep};
 use self::store::Store;
 pub use self::store::{WALL_START, sure};
 use crate::clock::Time;
@@ -54,6 +56,11 @@ pub struct Report {
     pub trace: Vec<String>,
 }
 
+/// Whether the processes of this seed are nodes, as those of every twentieth are.
+pub fn runs_nodes(seed: u64) -> bool {
+    seed % 20 == 19
+}
+
 /// Runs the world that `seed` picks.
 pub fn simulate(seed: u64) -> Report {
     World::new(seed, None).report()
@@ -62,6 +69,14 @@ pub fn simulate(seed: u64) -> Report {
 /// Runs the same world as [`simulate`], and records what happens.
 pub fn trace(seed: u64) -> Report {
     World::new(seed, Some(Vec::new())).report()
+}
+
+/// Like [`simulate`], with a bug planted in the nodes' driver: it starts a service without waiting
+/// for the lease.
+pub fn simulate_without_leases(seed: u64) -> Report {
+    let mut world = World::new(seed, None);
+    world.cluster.skips_leases = true;
+    world.report()
 }
 
 enum Step {
@@ -75,6 +90,7 @@ enum Step {
     Strike(Fault),
     LoseHistory(Fault),
     Inspect,
+    Cluster(ClusterStep),
 }
 
 struct World {
@@ -88,6 +104,8 @@ struct World {
     store: Store,
     processes: Vec<Process>,
     runs: Vec<Run>,
+    /// Has no seats unless the processes are nodes.
+    cluster: Cluster,
     oracle: Oracle,
     /// One for each lease.
     speed: Vec<Speed>,
@@ -98,7 +116,13 @@ impl World {
     fn new(seed: u64, trace: Option<Vec<String>>) -> Self {
         // The generator's first outputs for neighbouring seeds are alike; those of a fork are not.
         let mut rng = Rng::with_seed(seed).fork();
-        let plan = Plan::draw(&mut rng);
+        let mut plan = Plan::draw(&mut rng);
+        let cluster =
+            if runs_nodes(seed) { Cluster::draw(&mut rng, &mut plan) } else { Cluster::default() };
+        Self::with(rng, plan, cluster, trace)
+    }
+
+    fn with(rng: Rng, plan: Plan, cluster: Cluster, trace: Option<Vec<String>>) -> Self {
         Self {
             now: Time::ZERO,
             rng,
@@ -108,6 +132,7 @@ impl World {
             store: Store::new(plan.names.len()),
             processes: Vec::new(),
             runs: Vec::new(),
+            cluster,
             oracle: Oracle::default(),
             speed: vec![Speed::default(); plan.names.len()],
             plan,
@@ -136,8 +161,12 @@ impl World {
             last = if self.rng.percent(40) && burst < self.plan.storm { burst } else { alone };
             self.agenda.add(last, Step::Strike(self.rng.pick(&self.plan.strikes)));
         }
-        for _ in 0..self.rng.u8(..4) {
-            self.within(self.plan.storm, Step::Operator);
+        if self.has_nodes() {
+            self.schedule_upheavals();
+        } else {
+            for _ in 0..self.rng.u8(..4) {
+                self.within(self.plan.storm, Step::Operator);
+            }
         }
         self.agenda.add(self.plan.storm, Step::Inspect);
         for _ in 0..MAX_STEPS {
@@ -162,7 +191,9 @@ impl World {
             Step::Operator => self.operate(),
             Step::Strike(fault) => self.strike(fault),
             Step::LoseHistory(fault) => self.lose_history(fault),
+            Step::Inspect if self.has_nodes() => self.inspect_nodes(),
             Step::Inspect => self.inspect(),
+            Step::Cluster(step) => self.step_cluster(step),
         }
     }
 

@@ -1,12 +1,15 @@
 //! The way from a process to the store and back.
 
+use std::fmt;
 use std::time::Duration;
 
-use tenure_core::MemberId;
-use tenure_core::basis::{Call, Hint, Reply, StoreError, StoreErrorKind};
+use tenure_core::basis::{Call, Hint, StoreError, StoreErrorKind};
 use tenure_core::member::Outgoing;
+use tenure_core::records::{Answer, Write};
+use tenure_core::{MemberId, Moment, records};
 
 use super::member::MemberStep;
+use super::nodes::{Asker, NodeStep};
 use super::{Phase, Step, World};
 use crate::clock::Time;
 use crate::oracle::Verdict;
@@ -18,9 +21,51 @@ pub const LATENCY: Duration = Duration::from_micros(100);
 
 pub struct Request {
     process: usize,
-    call: Call,
-    /// The call's number and deadline, while somebody waits for the answer.
-    awaited: Option<(u64, Time)>,
+    question: Question,
+    /// The deadline, while somebody waits for the answer.
+    awaited: Option<Time>,
+}
+
+pub enum Question {
+    /// A call, with its number.
+    Basis(u64, Call),
+    Records(Asker, records::Request),
+}
+
+impl Question {
+    fn failure(&self, error: StoreError) -> MemberStep {
+        match *self {
+            Self::Basis(number, _) => MemberStep::Reply(number, Err(error)),
+            Self::Records(asker, _) => MemberStep::Node(NodeStep::Answer(asker, Err(error))),
+        }
+    }
+}
+
+impl fmt::Display for Question {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Basis(number, call) => write!(to, "{number}: {call:?}"),
+            Self::Records(asker, records::Request::Scan(scan)) => {
+                write!(to, "{asker:?}: scan {} past {}", scan.from, scan.newer_than.0)
+            }
+            Self::Records(asker, records::Request::Commit(commit)) => {
+                write!(to, "{asker:?}: commit")?;
+                commit.writes.iter().try_for_each(|write| match write {
+                    Write::Put { key, value } | Write::Append { prefix: key, value, .. } => {
+                        write!(to, "\n{:16}{key} = {}", "", String::from_utf8_lossy(value))
+                    }
+                    Write::Delete { from, .. } => write!(to, "\n{:16}delete {from}", ""),
+                })
+            }
+        }
+    }
+}
+
+fn outline(answer: &Answer) -> String {
+    match answer {
+        Answer::Page(page) => format!("{} records of {:?}", page.records.len(), page.epoch),
+        other => format!("{other:?}"),
+    }
 }
 
 /// Until when each direction between a process and the store drops everything.
@@ -32,18 +77,22 @@ pub struct Link {
 
 impl World {
     pub(super) fn send(&mut self, process: usize, Outgoing { number, call, deadline }: Outgoing) {
-        note!(self, "p{process} sends {number}: {call:?}");
+        self.ask(process, Question::Basis(number, call), deadline);
+    }
+
+    pub(super) fn ask(&mut self, process: usize, question: Question, deadline: Moment) {
+        note!(self, "p{process} sends {question}");
         let deadline = self.processes[process].clock.when(deadline);
         let arrival = self.transit(self.processes[process].link.mute_until, Fault::LostRequest);
-        let awaited = arrival.filter(|&at| at < deadline).map(|_| (number, deadline));
+        let awaited = arrival.filter(|&at| at < deadline).map(|_| deadline);
         if awaited.is_none() {
-            self.time_out(process, number, deadline);
+            self.time_out(process, &question, deadline);
         }
         if let Some(at) = arrival {
             if awaited.is_none() {
                 self.oracle.tally.suffer(Fault::LateRequest);
             }
-            self.agenda.add(at, Step::Request(Request { process, call, awaited }));
+            self.agenda.add(at, Step::Request(Request { process, question, awaited }));
         }
     }
 
@@ -52,20 +101,35 @@ impl World {
         note!(self, "p{process}'s guard sends {call:?}");
         if let Some(at) = self.transit(self.processes[process].link.mute_until, Fault::LostRequest)
         {
-            self.agenda.add(at, Step::Request(Request { process, call, awaited: None }));
+            let question = Question::Basis(0, call);
+            self.agenda.add(at, Step::Request(Request { process, question, awaited: None }));
         }
     }
 
-    pub(super) fn serve(&mut self, Request { process, call, awaited }: Request) -> Verdict {
+    pub(super) fn serve(&mut self, Request { process, question, awaited }: Request) -> Verdict {
         self.oracle.tally.did(Deed::Call);
-        let result = if self.now < self.store.down_until {
-            Err(StoreError::new(StoreErrorKind::Unreachable, "the store is down"))
-        } else {
-            Ok(self.apply(Some(process), &call)?)
+        let answer = match &question {
+            _ if self.now < self.store.down_until => {
+                question.failure(StoreError::new(StoreErrorKind::Unreachable, "the store is down"))
+            }
+            Question::Basis(number, call) => {
+                let reply = self.apply(Some(process), call)?;
+                note!(self, "store answers p{process}'s {question}\n{:16}with {reply:?}", "");
+                self.cluster.meter.work.count_call(call, &reply, self.cluster.meter.is_on);
+                MemberStep::Reply(*number, Ok(reply))
+            }
+            Question::Records(asker, request) => {
+                let answer = self.apply_records(request)?;
+                note!(self, "store answers p{process}'s {asker:?} with {}", outline(&answer));
+                self.cluster.meter.work.count_request(request, &answer);
+                MemberStep::Node(NodeStep::Answer(*asker, Ok(answer)))
+            }
         };
-        note!(self, "store answers p{process}'s {call:?}\n{:16}with {result:?}", "");
-        if let Some((number, deadline)) = awaited {
-            self.answer(process, number, deadline, result);
+        let Some(deadline) = awaited else { return Ok(()) };
+        let arrival = self.transit(self.processes[process].link.deaf_until, Fault::LostReply);
+        match arrival.filter(|&at| at < deadline) {
+            Some(at) => self.agenda.add(at, Step::Member(process, answer)),
+            None => self.time_out(process, &question, deadline),
         }
         Ok(())
     }
@@ -89,28 +153,12 @@ impl World {
         at
     }
 
-    fn answer(
-        &mut self,
-        process: usize,
-        number: u64,
-        deadline: Time,
-        result: Result<Reply, StoreError>,
-    ) {
-        let arrival = self.transit(self.processes[process].link.deaf_until, Fault::LostReply);
-        match arrival.filter(|&at| at < deadline) {
-            Some(at) => {
-                self.agenda.add(at, Step::Member(process, MemberStep::Reply(number, result)))
-            }
-            None => self.time_out(process, number, deadline),
-        }
-    }
-
     /// The caller hears nothing until its deadline, or until its connection breaks.
-    fn time_out(&mut self, process: usize, number: u64, deadline: Time) {
+    fn time_out(&mut self, process: usize, question: &Question, deadline: Time) {
         let broken_at = self.now + self.rng.up_to(self.plan.scale / 4);
         let at = if self.rng.percent(50) { deadline } else { deadline.min(broken_at) };
         self.disturb_until(at);
-        let step = MemberStep::Reply(number, Err(StoreError::timed_out()));
+        let step = question.failure(StoreError::timed_out());
         self.agenda.add(at, Step::Member(process, step));
     }
 

@@ -7,6 +7,7 @@ use tenure_core::rules::{self, MemoryState, MemoryTables, Stored, Tables, WallTi
 use tenure_core::{MemberId, Name, Token};
 
 use super::World;
+use super::nodes::Ledger;
 use crate::clock::Time;
 use crate::oracle::{Grant, GrantId, Speed, Verdict};
 use crate::{Check, Deed, Excuse, Fault, Violation, plan};
@@ -39,6 +40,7 @@ pub struct Data {
     issued: usize,
     pub counters: Vec<u64>,
     pub writes: Vec<(GrantId, u64)>,
+    pub ledger: Ledger,
 }
 
 pub fn sure<T>(stored: Stored<T>) -> T {
@@ -53,6 +55,7 @@ impl Store {
             issued: 0,
             counters: vec![0; leases],
             writes: Vec::new(),
+            ledger: Ledger::default(),
         };
         Self {
             cluster: plan::name("default"),
@@ -74,7 +77,7 @@ impl Store {
         self.data.holders[lease]
     }
 
-    fn wall(&self, now: Time) -> WallTime {
+    pub fn wall(&self, now: Time) -> WallTime {
         self.wall_offset + now.as_micros() as WallTime
     }
 }

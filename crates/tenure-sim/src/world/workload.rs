@@ -29,7 +29,7 @@ impl World {
         match (want, self.rng.u8(..100)) {
             (_, roll) if process.run.is_some() => self.meddle_with_command(index, roll),
             (_, 0..3) => self.leave_and_return(index),
-            (None, roll) => self.claim(index, lease, roll < 25),
+            (None, roll) => _ = self.claim(index, lease, roll < 25),
             (Some(want), 3..25) => {
                 self.release(index, want.lease, want.claim);
                 // A new claim that shares a batch with the release is the delicate case.
@@ -44,12 +44,13 @@ impl World {
         self.within(pace, Step::Member(index, MemberStep::Act));
     }
 
-    pub(super) fn claim(&mut self, index: usize, lease: usize, once: bool) {
+    pub(super) fn claim(&mut self, index: usize, lease: usize, once: bool) -> ClaimId {
         let (process, name) = (&mut self.processes[index], &self.plan.names[lease]);
         let claim = process.machine.acquire(process.clock.read(self.now), name, once);
         let claim = claim.expect("the application has no other claim to this lease");
         note!(self, "p{index} claims {name}{} as {claim:?}", if once { " once" } else { "" });
         process.wants.push(Want { lease, claim, since: self.now, grant: None });
+        claim
     }
 
     pub(super) fn release(&mut self, index: usize, lease: usize, claim: ClaimId) {
@@ -86,6 +87,9 @@ impl World {
             return self.start_command(index, policy, want.claim, grant, valid_until);
         }
         self.start_counting(grant);
+        if self.has_nodes() {
+            return Ok(());
+        }
         let hold = self.draw_hold();
         let release = Step::Member(index, MemberStep::Release(want.lease, want.claim));
         self.agenda.add(self.now + hold, release);

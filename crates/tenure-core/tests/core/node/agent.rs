@@ -26,6 +26,22 @@ fn a_goodbye_that_is_forgotten_at_once_is_not_said_again() {
 }
 
 #[test]
+fn a_goodbye_after_lost_history_is_said_once() {
+    let mut site = Site::new();
+    site.node(2, "a", &[]);
+    let backup = site.store.clone();
+    let mut leaver = site.node(1, "a", &[]);
+    site.store = backup;
+    site.wait(30);
+    site.step(&mut leaver);
+    leaver.update(0, |report| report.phase = Phase::Stopped);
+    site.step(&mut leaver);
+    site.term(2, "a", &[]);
+    site.settle(&mut leaver);
+    assert_eq!(site.count(EventKind::NodeStopped), 1);
+}
+
+#[test]
 fn an_idle_node_restores_a_report_that_the_store_lost_unnoticed() {
     let mut site = Site::new();
     let mut agent = site.node(1, "a", &relay());
