@@ -104,7 +104,8 @@ impl Site {
 
     fn settle(&mut self, agent: &mut Agent) {
         (0..6).for_each(|_| self.step(agent));
-        assert!(agent.is_reported(), "the agent cannot store its report");
+        assert_eq!(agent.poll_request(self.now), None, "the agent cannot store its report");
+        assert!(agent.is_reported());
     }
 
     fn coordinator(&self, node: u128, label: &str) -> Coordinator {
