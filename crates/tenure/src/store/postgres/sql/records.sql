@@ -47,7 +47,7 @@ DECLARE
 BEGIN
     SELECT key INTO last FROM tenure.records WHERE cluster = c AND key >= first AND key < prefix || ':'
     ORDER BY key DESC LIMIT 1;
-    IF substr(last, length(prefix) + 1) !~ '^[0-9]{1,18}$' THEN
+    IF substr(last, length(prefix) + 1) !~ '^[0-9]{16}$' THEN
         RAISE 'the record ''%'' is not one that was appended', last USING ERRCODE = 'XX001';
     END IF;
     next := coalesce(substr(last, length(prefix) + 1)::bigint, 0) + 1;
@@ -58,19 +58,34 @@ BEGIN
     END IF;
 END $$;
 
+-- Commits that could touch a common key take turns. These locks are not those of leases, so they
+-- delay none.
+CREATE FUNCTION tenure.lock_keys(c text, request jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- A range could hold any key, so its deletion has the cluster's records to itself.
+    IF EXISTS (
+        SELECT FROM jsonb_array_elements(request->'writes') w WHERE w->>'until' <> (w->>'from') || chr(1))
+    THEN
+        PERFORM pg_advisory_xact_lock(1952804471, hashtext(c));
+        RETURN;
+    END IF;
+    PERFORM pg_advisory_xact_lock_shared(1952804471, hashtext(c));
+    -- Without its last digits, an appended key has the lock of its prefix.
+    PERFORM pg_advisory_xact_lock(1952804470, stripe) FROM (
+        SELECT DISTINCT hashtext(c || rtrim(key, '0123456789')) & 255 AS stripe FROM (
+            SELECT e->>0 FROM jsonb_array_elements(request->'expect') e
+            UNION ALL SELECT coalesce(w->>'key', w->>'prefix', w->>'from')
+            FROM jsonb_array_elements(request->'writes') w) keys (key)
+        ORDER BY 1) stripes;
+END $$;
+
 CREATE FUNCTION tenure.commit(c text, request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     item jsonb;
     base bigint;
     written bigint;
 BEGIN
-    -- Commits of one key take turns. These locks are not those of leases, so they delay none.
-    PERFORM pg_advisory_xact_lock(1952804470, stripe) FROM (
-        SELECT DISTINCT hashtext(c || key) & 255 AS stripe FROM (
-            SELECT e->>0 FROM jsonb_array_elements(request->'expect') e
-            UNION ALL SELECT coalesce(w->>'key', w->>'prefix', w->>'from')
-            FROM jsonb_array_elements(request->'writes') w) keys (key)
-        ORDER BY 1) stripes;
+    PERFORM tenure.lock_keys(c, request);
     IF request->'fence' <> 'null'
         AND tenure.hold_grant(c, request #>> '{fence,0}', (request #> '{fence,1}')::bigint) IS NULL
     THEN
