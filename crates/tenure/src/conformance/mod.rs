@@ -1,4 +1,5 @@
-//! The suite that every [`Basis`](crate::basis::Basis) must pass.
+//! The suite that every [`Basis`](crate::basis::Basis) must pass, with its
+//! [`Records`](crate::records::Records) if it has them.
 //!
 //! ```no_run
 //! # async fn example(basis: impl tenure::basis::Basis) {
@@ -15,6 +16,7 @@ mod lines;
 mod members;
 mod model;
 mod reads;
+mod records;
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
@@ -24,6 +26,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use self::bench::Bench;
+use self::records::{commits, races, random, scans};
 use crate::Store;
 
 /// How long one case may take: less than its members need to become overdue.
@@ -79,14 +82,51 @@ const CASES: &[(&str, Case)] = cases![
     model::random_calls_are_answered_as_in_memory,
 ];
 
+const RECORD_CASES: &[(&str, Case)] = cases![
+    scans::any_keys_are_kept_apart_in_byte_order,
+    scans::a_value_is_any_bytes,
+    scans::a_range_has_its_start_but_not_its_end,
+    scans::a_page_ends_at_its_limit,
+    scans::a_page_ends_with_the_record_that_fills_it,
+    scans::older_records_are_left_out_before_the_limit,
+    scans::a_page_names_the_epoch,
+    scans::the_records_of_clusters_never_meet,
+    commits::writes_apply_in_order_under_one_version,
+    commits::one_failed_expectation_stops_the_whole_commit,
+    commits::only_the_standing_grant_passes_the_fence,
+    commits::a_token_of_an_old_epoch_is_fenced_until_it_is_affirmed,
+    commits::appended_records_are_numbered_and_trimmed,
+    commits::a_commit_wakes_the_holders_that_it_names,
+    commits::the_limits_can_be_reached_but_not_passed,
+    races::racing_updates_lose_no_count,
+    races::commits_that_exclude_each_other_never_both_apply,
+    races::an_append_and_a_put_never_take_the_same_key,
+    races::an_update_never_survives_the_deletion_of_its_range,
+    races::versions_rise_in_the_order_of_commits,
+    races::nothing_is_written_under_a_token_once_a_newer_one_exists,
+    random::random_requests_are_answered_as_in_memory,
+];
+
 /// Checks each call's contract, contention between members, and that seeded random calls are
-/// answered as the memory store answers them. It stops at the first failure.
+/// answered as the memory store answers them. On a store with records it goes on with
+/// [`run_records`]. It stops at the first failure.
 ///
 /// Give it a store that nothing else uses: each case has a cluster of its own, but some start a new
 /// epoch, which pauses grants in all of them. It needs a tokio runtime whose clock is not paused,
 /// and panics that unwind. If the future is dropped, its members stay in the store.
 pub async fn run(store: &Store) -> Result<(), Failure> {
-    for &(case, check) in CASES {
+    run_cases(store, CASES).await?;
+    if store.records().is_ok() { run_records(store).await } else { Ok(()) }
+}
+
+/// The part of [`run`] that is about records, on the same terms. It leaves some behind, in clusters
+/// of its own.
+pub async fn run_records(store: &Store) -> Result<(), Failure> {
+    run_cases(store, RECORD_CASES).await
+}
+
+async fn run_cases(store: &Store, cases: &[(&'static str, Case)]) -> Result<(), Failure> {
+    for &(case, check) in cases {
         let whole = async {
             let bench = Bench::new(store).await;
             check(&bench).await;

@@ -8,6 +8,7 @@ mod fence_sqlite;
 mod files;
 mod forgetting;
 mod guest;
+mod records;
 mod scale;
 mod servers;
 mod set_up;
