@@ -116,8 +116,10 @@ fn node_row(overview: &Overview, node: &NodeStatus) -> [String; 6] {
 fn services_table(overview: &Overview) -> Result<()> {
     let row = |service: &ServiceStatus| {
         let failure = service.last_failure.as_ref().filter(|_| service.failures > 0);
-        let failure = failure
-            .map(|cause| format!("; failed {} times, last because {cause}", service.failures));
+        let failure = failure.map(|cause| match service.failures {
+            1 => format!("; failed once: {cause}"),
+            times => format!("; failed {times} times, last: {cause}"),
+        });
         [
             service.name.to_string(),
             word(&service.state),

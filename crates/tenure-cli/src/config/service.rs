@@ -17,6 +17,7 @@ use crate::supervise::{self, HealthCheck, Plan};
 #[serde(deny_unknown_fields)]
 pub struct ServiceConfig {
     command: Program,
+    #[serde(default, deserialize_with = "directory")]
     directory: Option<PathBuf>,
     #[serde(default, deserialize_with = "variables")]
     env: Vec<(OsString, OsString)>,
@@ -112,6 +113,13 @@ impl<'de> Deserialize<'de> for Program {
             return Err(de::Error::custom(expected));
         }
         Ok(Self(words))
+    }
+}
+
+fn directory<'de, D: Deserializer<'de>>(from: D) -> Result<Option<PathBuf>, D::Error> {
+    match String::deserialize(from)? {
+        path if path.is_empty() || path.contains('\0') => Err(de::Error::custom("name a folder")),
+        path => Ok(Some(path.into())),
     }
 }
 

@@ -55,6 +55,7 @@ impl Pack {
             messenger = Messenger::ready(&term, plan.policy) => messenger,
         };
         let Some(messenger) = messenger else { return node::Ending::Stopped };
+        let program = format!("{}: ", plan.command[0].display());
         let brief = |mark| {
             Order::Brief(Box::new(Brief {
                 mark: Some(mark),
@@ -66,7 +67,7 @@ impl Pack {
             Err(failure) => return node::Ending::Failed(failure.to_string()),
         };
         let ending = match self.roll.set(offset, true) {
-            Ok(()) => supervise(&mut guard, messenger, &stop).await,
+            Ok(()) => supervise(&mut guard, messenger, &stop, &program).await,
             Err(error) => Some(node::Ending::Failed(format!("cannot supervise it: {error}"))),
         };
         let Some(ending) = ending else {
@@ -107,10 +108,14 @@ impl Pack {
 
     async fn keep_sentinel(self: Arc<Self>, member: Member, mut stop: oneshot::Receiver<()>) {
         let (mut events, limit) = (member.events(), member.config().duration());
+        let mut was_gone = false;
         loop {
             let watch = |mark| Order::Watch { place: self.place.clone(), mark, limit };
             if let Ok((mut sentinel, offset)) = self.start_guard(watch) {
                 sentinel.channel.send(&Order::Member(member.id()));
+                if was_gone {
+                    log::warn("the sentinel is back");
+                }
                 loop {
                     tokio::select! {
                         _ = &mut stop => return sentinel.dismiss().await,
@@ -126,6 +131,7 @@ impl Pack {
                 sentinel.kill().await;
                 self.guards().remove(&offset);
             }
+            was_gone = true;
             log::warn(
                 "the sentinel is gone; until it is back, a crash here takes a whole lease to recover",
             );
@@ -141,6 +147,7 @@ async fn supervise(
     guard: &mut GuardProcess,
     mut messenger: Messenger<'_>,
     stop: &Stop,
+    program: &str,
 ) -> Option<node::Ending> {
     messenger.start(guard);
     let mut stopping = false;
@@ -149,7 +156,7 @@ async fn supervise(
             report = guard.channel.receive() => match report? {
                 Report::Ended(Ending::Finished(outcome)) => break outcome,
                 Report::Ended(Ending::TooLate) => return Some(node::Ending::Stopped),
-                Report::Ended(Ending::NotStarted { cause, .. }) => return Some(node::Ending::Failed(cause)),
+                Report::Ended(Ending::NotStarted { cause, .. }) => return Some(not_started(&cause, program)),
                 Report::Suspended { .. } => {}
             },
             order = messenger.next() => guard.channel.send(&order),
@@ -168,6 +175,13 @@ async fn supervise(
         }
         _ => node::Ending::Stopped,
     })
+}
+
+/// The reason goes into the store, so the program's name stays in the log.
+fn not_started(cause: &str, program: &str) -> node::Ending {
+    log::warn(cause);
+    let cause = cause.strip_prefix(program).unwrap_or(cause);
+    node::Ending::Failed(format!("it could not start: {cause}"))
 }
 
 #[async_trait]
