@@ -8,6 +8,7 @@ mod harness;
 mod inspecting;
 mod locking;
 mod moving;
+mod nodes;
 mod outages;
 mod secrets;
 mod settings;

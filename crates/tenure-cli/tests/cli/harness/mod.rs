@@ -12,8 +12,9 @@ mod terminal;
 
 use std::time::Duration;
 
+pub use self::journal::Run;
 pub use self::launch::Launch;
-pub use self::process::{Finished, Process, is_alive, is_stopped, signal};
+pub use self::process::{Finished, Process, is_alive, is_stopped, parent_of, signal};
 pub use self::site::Site;
 pub use self::store::{RENEWAL, Route};
 pub use self::terminal::Terminal;

@@ -118,6 +118,11 @@ pub fn is_stopped(id: u32) -> bool {
     !states.is_empty() && states.iter().all(|&state| state == 'T')
 }
 
+pub fn parent_of(id: u32) -> Option<u32> {
+    let stat = read_text(Path::new(&format!("/proc/{id}/stat")));
+    stat.rsplit_once(") ")?.1.split(' ').nth(1)?.parse().ok()
+}
+
 fn thread_states(id: u32) -> Vec<char> {
     let threads = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
     let state = |stat: String| stat.rsplit_once(") ")?.1.chars().next();
