@@ -4,7 +4,7 @@ use std::os::unix::net::UnixDatagram;
 
 use rustix::process::Signal;
 
-use super::{CONFIG, IDLE, service};
+use super::{CONFIG, IDLE, SERVE, service};
 use crate::harness::{LONG, SHORT, Site, is_alive, on_both_stores, until, wait_for};
 
 /// After TERM it goes on until the gate `end` opens.
@@ -105,7 +105,7 @@ fn systemd_hears_from_the_node_and_not_from_its_services() {
             ((notice == "WATCHDOG=1") == is_watchdog).then_some(notice)
         })
     };
-    let serve = format!("WATCHDOG_PID=$$ exec tenure serve --config {CONFIG} --ttl {LONG}");
+    let serve = format!("WATCHDOG_PID=$$ exec tenure {SERVE} --config {CONFIG} --ttl {LONG}");
     let launch = site.shell(&serve).label("a").env("NOTIFY_SOCKET", site.path("notify"));
     let a = launch.env("WATCHDOG_USEC", "600000").start();
 

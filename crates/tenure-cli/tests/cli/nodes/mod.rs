@@ -12,6 +12,8 @@ use serde_json::Value;
 
 use crate::harness::{LONG, Launch, Process, Run, Site, is_alive, until, wait_for};
 
+/// The usual port is left to whoever else is on this host.
+const SERVE: &str = "serve --http 127.0.0.1:0";
 const CONFIG: &str = "node.toml";
 
 /// Runs until it is stopped.
@@ -26,7 +28,7 @@ fn service(name: &str, script: &str) -> String {
 
 impl Site {
     fn serve(&self, label: &str, ttl: &str) -> Launch {
-        self.tenure("serve --ttl").arg(ttl).words("--config").arg(CONFIG).label(label)
+        self.tenure(SERVE).arg("--ttl").arg(ttl).words("--config").arg(CONFIG).label(label)
     }
 
     /// Starts a node that cannot lapse, and waits until it is active.

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{CONFIG, service};
+use super::{CONFIG, SERVE, service};
 use crate::harness::{LONG, Site, is_alive, on_both_stores, until};
 
 on_both_stores!(a_failing_service_is_restarted_in_place_and_then_moved);
@@ -96,7 +96,7 @@ fn a_service_gets_its_arguments_variables_and_folder() {
         command = ["sh", "etc/app/report"]
     "#;
     site.write("etc/node.toml", config);
-    let launch = site.tenure("serve --config etc/node.toml --ttl").arg(LONG);
+    let launch = site.tenure(SERVE).words("--config etc/node.toml --ttl").arg(LONG);
     let input = std::fs::File::open(site.path("etc/node.toml")).unwrap();
     let _a = launch.env("MODE", "outer").env("KEPT", "kept").stdin(input).start();
     let home = site.home().display();
