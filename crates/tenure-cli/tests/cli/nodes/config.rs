@@ -63,9 +63,7 @@ fn an_error_names_the_file_line_and_key_and_starts_nothing() {
     for (index, (bad, complaint)) in keys.chain(tables).chain(files).enumerate() {
         let text = service("good", IDLE) + &bad;
         site.write(CONFIG, if index % 2 == 0 { text } else { as_on_windows(&text) });
-        let (line, rest) = complaint.split_once(' ').unwrap();
-        let refusal = site.serve("a", LONG).finish().refuses(2, &format!("{CONFIG}:{line} "));
-        let refusal = refusal.says(rest.trim_start_matches("service.bad"));
+        let refusal = site.serve("a", LONG).finish().refuses(2, &format!("{CONFIG}:{complaint}"));
         assert!(!refusal.stderr.contains("hunter2"), "{refusal:?}");
     }
     assert!(site.runs().is_empty() && !site.sqlite_file().unwrap().exists());
@@ -78,11 +76,12 @@ fn as_on_windows(text: &str) -> String {
 #[test]
 fn a_byte_order_mark_and_crlf_change_nothing() {
     let site = Site::sqlite();
-    let text = service("one", "note \"$WORDS\"; begin; idle") + "env.WORDS = 'x y'\n";
+    let script = "\nnote \"$LINES_OF_TEXT\"\nbegin\nidle\n";
+    let text = service("one", script) + "env.LINES_OF_TEXT = \"\"\"\nx\ny\"\"\"\n";
     site.write(CONFIG, as_on_windows(&text));
     let a = site.node("a");
     let run = site.running("one", &["a"]);
-    assert!(site.read("journal").starts_with("one@a x y\n"), "{:?}", site.read("journal"));
+    assert!(site.read("journal").starts_with("one@a x\ny\n"), "{:?}", site.read("journal"));
 
     // A reload restarts a service if anything about it reads differently.
     site.write(CONFIG, text + &service("two", IDLE));

@@ -23,7 +23,7 @@ fn a_reload_touches_only_what_has_changed(site: &Site) {
     let before = ["kept", "changed", "removed"].map(|name| site.running(name, &["a"]));
 
     for (bad, complaint) in [
-        (format!("{added}comand = 'x'"), "comand: unknown field"),
+        (format!("{added}comand = 'x'"), "node.toml:3: service.added.comand: unknown field"),
         (format!("{added}failback = true"), "service.added: it needs a preferred node"),
         (format!("cluster = 'other'\n{added}"), "a change of `cluster` needs a restart"),
     ] {
