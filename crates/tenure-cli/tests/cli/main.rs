@@ -9,6 +9,7 @@ mod http;
 mod inspecting;
 mod locking;
 mod moving;
+mod nodes;
 mod outages;
 mod secrets;
 mod settings;
