@@ -79,7 +79,8 @@ impl<'a> Job<'a> {
         let supervisor = supervisor.ok_or(Ending::TooLate)?;
         let unsupervised = |error: io::Error| Ending::NotStarted {
             status: failure::OTHER,
-            cause: format!("cannot supervise the command: {error}"),
+            program: first_word(&brief.plan),
+            cause: format!("cannot supervise it: {error}"),
         };
         let environment = Environment::new(brief, token).map_err(unsupervised)?;
         let arm = |at| Backstop::new().and_then(|it| it.set(at).and(Ok((it, Tripwire::new()?))));
@@ -270,11 +271,16 @@ fn not_started(plan: &Plan, error: &io::Error) -> Ending {
         ErrorKind::NotFound | ErrorKind::PermissionDenied => (127, "command not found".to_owned()),
         _ => (126, error.to_string()),
     };
-    // A whole command line given as one word may hold a secret.
-    let program = program.to_string_lossy();
-    let cause = match program.split_once(char::is_whitespace).filter(|_| status == 127) {
-        Some((word, _)) => format!("{word} …: {cause}; give each argument as a word of its own"),
-        None => format!("{program}: {cause}"),
-    };
-    Ending::NotStarted { status, cause }
+    let has_blank = program.to_string_lossy().contains(char::is_whitespace);
+    let advice =
+        if has_blank && status == 127 { "; give each argument as a word of its own" } else { "" };
+    Ending::NotStarted { status, program: first_word(plan), cause: cause + advice }
+}
+
+/// A whole command line that was given as the program may hold a secret.
+fn first_word(plan: &Plan) -> String {
+    let program = plan.command[0].to_string_lossy();
+    program
+        .split_once(char::is_whitespace)
+        .map_or(program.to_string(), |(word, _)| format!("{word} …"))
 }

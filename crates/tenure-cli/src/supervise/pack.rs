@@ -98,10 +98,14 @@ impl Pack {
 
     async fn keep_sentinel(self: Arc<Self>, member: Member, mut stop: oneshot::Receiver<()>) {
         let (mut events, limit) = (member.events(), member.config().duration());
+        let mut was_gone = false;
         loop {
             let watch = |mark| Order::Watch { place: self.place.clone(), mark, limit };
             if let Ok((mut sentinel, offset)) = self.start_guard(watch) {
                 sentinel.channel.send(&Order::Member(member.id()));
+                if was_gone {
+                    log::warn("the sentinel is back");
+                }
                 loop {
                     tokio::select! {
                         _ = &mut stop => return sentinel.dismiss().await,
@@ -117,6 +121,7 @@ impl Pack {
                 sentinel.kill().await;
                 self.offsets().remove(&offset);
             }
+            was_gone = true;
             log::warn(
                 "the sentinel is gone; until it is back, a crash here takes a whole lease to recover",
             );
@@ -140,11 +145,10 @@ async fn supervise(
             report = guard.channel.receive() => match report? {
                 Report::Ended(Ending::Finished(outcome)) => break outcome,
                 Report::Ended(Ending::TooLate) => return Some(node::Ending::Stopped),
-                Report::Ended(Ending::NotStarted { status, cause }) => {
-                    // The cause names the command, which is for this node's log and not for the store.
-                    log::warn(cause);
-                    let how = if status == 127 { "was not found" } else { "could not be started" };
-                    return Some(node::Ending::Failed(format!("its command {how}")));
+                Report::Ended(Ending::NotStarted { program, cause, .. }) => {
+                    // The reason goes into the store, so the program's name stays in the log.
+                    log::warn(format!("{program}: {cause}"));
+                    return Some(node::Ending::Failed(format!("it could not start: {cause}")));
                 }
                 Report::LeftBehind => log::warn(LEFT_BEHIND),
                 Report::Suspended { .. } => {}

@@ -104,6 +104,7 @@ pub enum Ending {
     TooLate,
     NotStarted {
         status: u8,
+        program: String,
         cause: String,
     },
 }

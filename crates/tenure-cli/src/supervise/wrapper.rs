@@ -174,6 +174,8 @@ fn conclude(ending: Ending, ending_signal: Option<i32>) -> Result<Option<Outcome
         Ending::TooLate => {
             ending_signal.map_or(Ok(None), |it| Err(Failure::silent(failure::of_signal(it))))
         }
-        Ending::NotStarted { status, cause } => Err(Failure::new(status, cause)),
+        Ending::NotStarted { status, program, cause } => {
+            Err(Failure::new(status, format!("{program}: {cause}")))
+        }
     }
 }

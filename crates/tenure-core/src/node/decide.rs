@@ -110,7 +110,10 @@ impl<'a> Round<'a> {
         let (unplaced, no_intent) = (Placement::default(), ServiceIntent::default());
         let unknown = state.placements.keys().filter(|name| !catalog.contains_key(name));
         let mut changes: Vec<_> = unknown.map(|name| (name.clone(), None)).collect();
-        for (name, rules) in catalog {
+        // Those with a preference go first, so that the others see the load that they bring.
+        let (particular, others): (Vec<_>, Vec<_>) =
+            catalog.into_iter().partition(|it| it.1.prefer.is_some());
+        for (name, rules) in particular.into_iter().chain(others) {
             if changes.len() >= MOST_CHANGES {
                 break;
             }
@@ -157,7 +160,10 @@ impl<'a> Round<'a> {
         for (name, placement) in &self.state.placements {
             if let Some(plan) = placement.node.and_then(|node| plans.get_mut(&node)) {
                 let Placement { generation, displaced: rescued, .. } = *placement;
-                plan.services.insert(name.clone(), Assignment { generation, rescued });
+                plan.services.insert(
+                    name.clone(),
+                    Assignment { generation, rescued, order: placement.restart ^ placement.moved },
+                );
             }
         }
         let nothing = Plan::default();

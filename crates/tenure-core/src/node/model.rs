@@ -194,6 +194,8 @@ pub struct Assignment {
     pub generation: u64,
     /// Whether it comes from a node that failed it.
     pub rescued: bool,
+    /// Changes with each order of an operator, which need not wait out a pause after a failure.
+    pub order: u64,
 }
 
 /// What the coordinator has decided of one service, and remembers of it.

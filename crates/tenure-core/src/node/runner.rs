@@ -56,6 +56,7 @@ pub(super) struct Runner {
 #[derive(Clone, Debug, Default)]
 struct Slot {
     generation: u64,
+    order: u64,
     run: Option<Run>,
     /// Failures in a row on this node, and those of them in this generation.
     streak: u32,
@@ -176,6 +177,10 @@ impl Runner {
         };
         if std::mem::replace(&mut slot.generation, assignment.generation) != assignment.generation {
             slot.failures = 0;
+        }
+        if std::mem::replace(&mut slot.order, assignment.order) != assignment.order {
+            (slot.streak, slot.paused) = (0, false);
+            self.pauses.retain(|(_, paused)| *paused != name);
         }
         if slot.failures > restarts.in_place || slot.paused {
             return None;

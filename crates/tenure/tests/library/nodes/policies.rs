@@ -115,3 +115,10 @@ fn rules_that_cannot_work_are_refused() {
         assert!(matches!(service("x").unwrap().rules(rules), Err(Error::Service(..))));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_service_without_a_preference_keeps_clear_of_one_that_has() {
+    let site =
+        Site::start(&["a", "b"], &[("any", Rules::default()), ("relay", preferring("a"))]).await;
+    assert_eq!([site.place("any"), site.place("relay")], ["b", "a"]);
+}

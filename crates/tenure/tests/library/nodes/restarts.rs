@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use tenure::memory::Memory;
 use tenure::node::{
-    Component, ComponentState, EventKind, Failure, Node, NodeHandle, Rules, Service, Singleton,
-    async_trait,
+    Component, ComponentState, EventKind, Failure, Node, NodeHandle, Order, Progress, Rules,
+    Service, Singleton, async_trait,
 };
-use tenure::{Error, Term};
+use tenure::{Error, Measurement, Term};
 use tokio::time::sleep;
 
 use super::{A_WHILE, Site, name, preferring};
@@ -116,4 +116,44 @@ async fn components_start_in_order_and_stop_in_reverse_even_after_a_failure() {
     let failed = start(&["one", "bad", "two"]).await.map(drop);
     assert_eq!(failed, Err(Error::Component(name("bad"), "no port".to_owned())));
     assert_eq!(*notes.lock().unwrap(), ["+one", "+two", "-two", "-one", "+one", "+bad", "-one"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operators_restart_does_not_wait_out_the_pause() {
+    let mut site = Site::start(&[], &[("relay", Rules::default())]).await;
+    site.stage().broken.push("a");
+    site.add("a").await;
+    sleep(Duration::from_secs(100)).await;
+    site.stage().broken.clear();
+    let start = tokio::time::Instant::now();
+    assert_eq!(site.order(Order::Restart(name("relay"))).await, Ok(Progress::Done));
+    assert!(start.elapsed() < Duration::from_secs(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failover_is_one_takeover_however_often_the_service_then_restarts() {
+    let mut site = Site::start(&["b", "a"], &[("relay", preferring("a"))]).await;
+    let mut measurements = site.nodes["b"].1.member().measurements();
+    site.stage().broken.push("b");
+    site.crash("a").await;
+    site.stage().broken.clear();
+    assert_eq!(site.order(Order::Restart(name("relay"))).await, Ok(Progress::Done));
+    assert!(site.starts().len() > 3);
+    let measured = std::iter::from_fn(|| measurements.try_recv().ok());
+    assert_eq!(
+        measured
+            .filter(|it| matches!(it, Measurement::Takeover(name, _) if *name == "relay"))
+            .count(),
+        1
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_listener_that_panics_stops_nothing() {
+    let site = Site::start(&[], &[("relay", Rules::default())]).await;
+    let builder = Node::builder(&cluster(&site.memory.host()), "a").unwrap();
+    let builder = builder.on_event(|_| std::panic::resume_unwind(Box::new(())));
+    let _node = builder.service(site.services("a").remove(0)).start().await.unwrap();
+    sleep(A_WHILE).await;
+    assert_eq!(site.place("relay"), "a");
 }
