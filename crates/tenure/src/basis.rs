@@ -31,6 +31,9 @@ pub trait Basis: Send + Sync + 'static {
         None
     }
 
+    /// Does whatever makes the next [`Call::End`] fast. It changes nothing, and may fail silently.
+    async fn warm_up(&self) {}
+
     /// Checks whatever about this kind of store can harm leases.
     async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
         Ok(Vec::new())

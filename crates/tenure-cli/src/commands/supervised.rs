@@ -1,10 +1,13 @@
 //! `lock` and `run`.
 
 use std::io::IsTerminal;
+use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::maybe_done;
 use tenure::supervise::StopReason;
-use tenure::{Attempt, Guard, Member, Name, StoreError, format_duration};
+use tenure::{Attempt, Cluster, Guard, Member, Name, StoreError, format_duration};
 use tokio::time::{Instant, timeout};
 
 use crate::args::{Lock, OnLoss, Run, Supervised};
@@ -20,8 +23,18 @@ const FIRST_ANSWER: Duration = Duration::from_secs(10);
 pub async fn lock(settings: &Settings, lock: Lock) -> Result<u8> {
     let mut plan = plan(&lock.supervised, None);
     plan.policy.finish_on_loss = lock.on_loss == OnLoss::Finish;
+    // Polled once, the store opens on its own thread while the guard starts.
+    let mut opening = pin!(maybe_done(settings.open()));
+    opening.as_mut().now_or_never();
     let mut wrapper = Wrapper::start(settings, plan)?;
-    let status = lock_with(&mut wrapper, settings, &lock).await;
+    let opened = async {
+        opening.as_mut().await;
+        opening.as_mut().take_output().expect("it has finished")
+    };
+    let status = match wrapper.wait(opened).await {
+        Ok(cluster) => lock_with(&mut wrapper, cluster, settings, &lock).await,
+        Err(failure) => Err(failure),
+    };
     wrapper.finish().await;
     status
 }
@@ -45,9 +58,13 @@ fn plan(supervised: &Supervised, check: Option<HealthCheck>) -> Plan {
     plan
 }
 
-async fn lock_with(wrapper: &mut Wrapper, settings: &Settings, lock: &Lock) -> Result<u8> {
+async fn lock_with(
+    wrapper: &mut Wrapper,
+    cluster: Cluster,
+    settings: &Settings,
+    lock: &Lock,
+) -> Result<u8> {
     let Supervised { name, ttl, .. } = &lock.supervised;
-    let cluster = wrapper.wait(settings.open()).await?;
     if let Some(period) = lock.once_per
         && !wrapper.wait(async { Ok(cluster.take_turn(name, period).await?) }).await?
     {

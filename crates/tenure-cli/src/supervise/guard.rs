@@ -134,8 +134,7 @@ fn connect_ahead(place: &Place) -> Option<JoinHandle<tenure::Result<Cluster>>> {
     Some(tokio::spawn(async move {
         tokio::time::sleep(CONNECT_AFTER).await;
         let cluster = Store::open(&store).await?.cluster(cluster)?;
-        // Nobody has this id. The call has the server prepare for the one that matters.
-        _ = cluster.declare_dead(MemberId::new(0)).await;
+        cluster.store().warm_up().await;
         Ok(cluster)
     }))
 }

@@ -109,7 +109,8 @@ impl Wrapper {
                 _ = self.signals.ending() => return,
             }
         }
-        self.guard.dismiss().await;
+        // The store closes while the guard exits.
+        tokio::join!(self.guard.dismiss(), async { drop(self.member.take()) });
     }
 
     fn note(&mut self, event: &MemberEvent) {

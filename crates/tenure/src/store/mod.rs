@@ -87,6 +87,15 @@ impl Store {
         &self.clock
     }
 
+    /// Prepares for a quick [`Cluster::declare_dead`]. Dropping the future has no effect.
+    pub async fn warm_up(&self) {
+        let basis = self.basis.clone();
+        finish(&self.runtime, async move {
+            _ = tokio::time::timeout(CONNECT_TIME, basis.warm_up()).await
+        })
+        .await;
+    }
+
     /// Tells the store that it was put back to an earlier state. In every cluster, nothing is then
     /// granted until forgotten holders have run out, and no token passes the fence until its holder
     /// vouches for it.

@@ -31,6 +31,23 @@ pub struct Postgres {
     subscribers: Arc<Subscribers>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    Heartbeat,
+    Survey,
+    Other,
+}
+
+fn select_call(cluster: &str, request: &impl Serialize) -> String {
+    let request = serde_json::to_string(request).expect("a call is plain data");
+    let (cluster, request) = (escape_literal(cluster), escape_literal(&request));
+    format!("SELECT tenure.call({}, {cluster}, {request})", schema::FORMAT)
+}
+
+fn rehearsal() -> String {
+    select_call("", &serde_json::json!({ "verb": "rehearse" }))
+}
+
 impl Postgres {
     pub async fn open(url: &str) -> Result<Self, StoreError> {
         let target = Target::parse(url)
@@ -56,13 +73,11 @@ impl Postgres {
         &self,
         cluster: &Name,
         request: &(impl Serialize + Sync),
-        is_heartbeat: bool,
+        purpose: Purpose,
     ) -> Result<T, StoreError> {
-        let request = serde_json::to_string(request).expect("a call is plain data");
-        let (cluster, request) = (escape_literal(cluster.as_str()), escape_literal(&request));
-        let select = format!("SELECT tenure.call({}, {cluster}, {request})", schema::FORMAT);
-        let pool = if is_heartbeat { &self.heartbeats } else { &self.work };
-        let answer = pool.with(async |link| self.send(link, &select, is_heartbeat).await).await;
+        let select = select_call(cluster.as_str(), request);
+        let pool = if purpose == Purpose::Heartbeat { &self.heartbeats } else { &self.work };
+        let answer = pool.with(async |link| self.send(link, &select, purpose).await).await;
         // Whatever broke a heartbeat has most likely broken the other connections too.
         let answer = answer.inspect_err(|_| self.work.close_idle())?;
         serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&answer))
@@ -73,11 +88,19 @@ impl Postgres {
         &self,
         link: &mut Link,
         select: &str,
-        is_heartbeat: bool,
+        purpose: Purpose,
     ) -> Result<String, StoreError> {
         let mut sql = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;".to_owned();
-        if is_heartbeat {
-            self.update_channels(link, &mut sql);
+        match purpose {
+            Purpose::Heartbeat => self.update_channels(link, &mut sql),
+            Purpose::Survey => {
+                link.surveys = link.surveys.saturating_add(1);
+                // Not at the first: a short wait would pay more for it than it saves.
+                if link.surveys == 2 {
+                    _ = write!(sql, "{};", rehearsal());
+                }
+            }
+            Purpose::Other => {}
         }
         let answer = link.value(&(sql + select)).await.map_err(|error| errors::of_query(&error))?;
         if link.has_unreplicated_commit() {
@@ -91,14 +114,24 @@ impl Postgres {
 #[async_trait]
 impl Records for Postgres {
     async fn request(&self, cluster: &Name, request: Request) -> Result<Answer, StoreError> {
-        self.exchange(cluster, &request, false).await
+        self.exchange(cluster, &request, Purpose::Other).await
     }
 }
 
 #[async_trait]
 impl Basis for Postgres {
     async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
-        self.exchange(cluster, &call, call.is_heartbeat()).await
+        let purpose = match call {
+            _ if call.is_heartbeat() => Purpose::Heartbeat,
+            Call::Survey { .. } => Purpose::Survey,
+            _ => Purpose::Other,
+        };
+        self.exchange(cluster, &call, purpose).await
+    }
+
+    async fn warm_up(&self) {
+        let select = rehearsal();
+        _ = self.work.with(async |link| self.send(link, &select, Purpose::Other).await).await;
     }
 
     fn records(&self) -> Option<&dyn Records> {

@@ -25,6 +25,8 @@ pub struct Link {
     connection: Connection,
     /// The members whose channels it listens on.
     pub listening: BTreeSet<MemberId>,
+    /// How often a standby has polled on it.
+    pub surveys: u32,
     warned: Arc<AtomicBool>,
 }
 
@@ -143,6 +145,7 @@ impl Pool {
             let link = connection.map(|connection| Link {
                 connection,
                 listening: BTreeSet::new(),
+                surveys: 0,
                 warned,
             });
             if let Err(Ok(link)) = to_caller.send(link) {

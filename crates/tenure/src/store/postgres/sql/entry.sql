@@ -42,6 +42,8 @@ BEGIN
         RETURN jsonb_build_object('leases', tenure.read(c, ARRAY[request->>'name']));
     WHEN 'list' THEN
         RETURN jsonb_build_object('leases', tenure.list(c, coalesce(request->>'after', ''), request->>'until'));
+    WHEN 'rehearse' THEN
+        RETURN tenure.rehearse();
     WHEN 'sweep' THEN
         RETURN jsonb_build_object('overdue', tenure.sweep(c));
     WHEN 'forget' THEN

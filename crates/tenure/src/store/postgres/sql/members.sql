@@ -89,3 +89,27 @@ BEGIN
     RETURN to_jsonb(ARRAY(
         SELECT tenure.member_info(m) FROM tenure.members m WHERE cluster = c AND tenure.is_overdue(m) LIMIT 512));
 END $$;
+
+-- Plays a takeover and undoes it. A session compiles and plans each statement on its first use,
+-- which would otherwise be most of a real takeover's time.
+CREATE FUNCTION tenure.rehearse() RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    c text := gen_random_uuid();
+    ids text[] := ARRAY[md5(c), md5(c || c)];
+    bid jsonb := '{"after": 1, "seq": 1, "floor": 0, "releases": [], "publications": [], "audit": false,
+        "claims": [{"name": "rehearsal", "wait": true, "jump": false}]}';
+    who text;
+BEGIN
+    INSERT INTO tenure.clusters SELECT c, epoch, 0, 0, 0 FROM tenure.store;
+    FOREACH who IN ARRAY ids LOOP
+        INSERT INTO tenure.members (
+            cluster, id, label, duration, renew_interval, challenge_stagger, grace, beat, beat_at, seq, epoch)
+        VALUES (c, who, who, 10000000, 2000000, 250000, 500000, 1, tenure.now(), 1, 0);
+        PERFORM tenure.write(c, bid || jsonb_build_object('member', who));
+    END LOOP;
+    PERFORM tenure.end_member(c, ids[1], NULL);
+    PERFORM tenure.write(c, bid || jsonb_build_object('member', ids[2]));
+    RAISE SQLSTATE 'TN004';
+EXCEPTION WHEN SQLSTATE 'TN004' THEN
+    RETURN '{"done": true}';
+END $$;
