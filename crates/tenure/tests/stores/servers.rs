@@ -182,3 +182,16 @@ async fn a_claim_whose_reply_is_lost_is_granted_once() {
     assert!(matches!(soon("it fails", events.next()).await, Some(MemberEvent::StoreFailed(_))));
     assert!(App::connect(&url).await.passes("x", guard.token()).await);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run cargo xtask test"]
+async fn a_rehearsal_runs_to_its_end_and_leaves_nothing() {
+    let url = tenure_lab::shared_database();
+    tenure::Store::open(&url).await.unwrap().warm_up().await;
+    let rehearse = r#"SELECT tenure.call(1, '', '{"verb": "rehearse"}')->'done'"#;
+    assert_eq!(tenure_lab::psql(&url, rehearse).unwrap().trim(), "true");
+    for table in ["clusters", "members", "leases", "standbys"] {
+        let rows = tenure_lab::psql(&url, &format!("SELECT count(*) FROM tenure.{table}")).unwrap();
+        assert_eq!(rows.trim(), "0", "{table}");
+    }
+}

@@ -93,14 +93,11 @@ impl Postgres {
         let mut sql = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;".to_owned();
         match purpose {
             Purpose::Heartbeat => self.update_channels(link, &mut sql),
-            Purpose::Survey => {
-                link.surveys = link.surveys.saturating_add(1);
-                // Not at the first: a short wait would pay more for it than it saves.
-                if link.surveys == 2 {
-                    _ = write!(sql, "{};", rehearsal());
-                }
+            // A standby that has waited for one poll may well wait for long.
+            Purpose::Survey if !std::mem::replace(&mut link.rehearsed, true) => {
+                _ = write!(sql, "{};", rehearsal());
             }
-            Purpose::Other => {}
+            Purpose::Survey | Purpose::Other => {}
         }
         let answer = link.value(&(sql + select)).await.map_err(|error| errors::of_query(&error))?;
         if link.has_unreplicated_commit() {

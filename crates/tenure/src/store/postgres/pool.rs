@@ -25,8 +25,7 @@ pub struct Link {
     connection: Connection,
     /// The members whose channels it listens on.
     pub listening: BTreeSet<MemberId>,
-    /// How often a standby has polled on it.
-    pub surveys: u32,
+    pub rehearsed: bool,
     warned: Arc<AtomicBool>,
 }
 
@@ -145,7 +144,7 @@ impl Pool {
             let link = connection.map(|connection| Link {
                 connection,
                 listening: BTreeSet::new(),
-                surveys: 0,
+                rehearsed: false,
                 warned,
             });
             if let Err(Ok(link)) = to_caller.send(link) {

@@ -110,6 +110,7 @@ BEGIN
     PERFORM tenure.end_member(c, ids[1], NULL);
     PERFORM tenure.write(c, bid || jsonb_build_object('member', ids[2]));
     RAISE SQLSTATE 'TN004';
-EXCEPTION WHEN SQLSTATE 'TN004' THEN
-    RETURN '{"done": true}';
+EXCEPTION WHEN OTHERS THEN
+    -- A rehearsal that fails must not fail the call that it rides on.
+    RETURN jsonb_build_object('done', SQLSTATE = 'TN004');
 END $$;
