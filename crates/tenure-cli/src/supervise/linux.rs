@@ -279,7 +279,8 @@ impl ProcessTable {
         Ok(Self::Scanned(table))
     }
 
-    /// Ask once for each parent.
+    /// Ask once for each parent. A thread that ends meanwhile can hide the children of later ones,
+    /// but never adopted orphans, which belong to the first.
     pub fn children(&mut self, parent: Pid) -> io::Result<Vec<Process>> {
         let parent = parent.as_raw_nonzero().get();
         if let Self::Scanned(table) = self {
@@ -320,16 +321,23 @@ pub fn check_process_table() -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::process::Stdio;
+
     use super::*;
 
     #[test]
     fn a_child_is_found_with_and_without_the_kernels_lists() {
-        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        // Not a child of this process, whose other tests' threads come and go.
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "sleep 60 & echo $!; read line; kill $!"]);
+        let mut shell = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let child = BufReader::new(shell.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let found = [ProcessTable::open(), ProcessTable::scan()].map(|table| {
-            let children = table.unwrap().children(rustix::process::getpid()).unwrap();
-            children.iter().any(|it| it.id == Pid::from_child(&child))
+            let children = table.unwrap().children(Pid::from_child(&shell)).unwrap();
+            children.iter().any(|it| Some(it.id) == parse_id(&child))
         });
-        child.kill().and_then(|()| child.wait()).unwrap();
+        shell.wait().unwrap();
         assert_eq!(found, [true, true]);
     }
 }

@@ -117,7 +117,6 @@ pub fn place(service: &Service<'_>, current: &Placement, field: &Field<'_>) -> D
     let Some(node) = current.node else { return choose(service, next, None, field) };
     match eviction(name, node, current, field) {
         _ if restart && can_take(&node) => {
-            next.displaced = false;
             settled(assign(next, node, "an operator restarted it".to_owned()))
         }
         None => stay_or_fail_back(service, next, node, field),

@@ -144,8 +144,8 @@ pub async fn drive(core: Arc<Core>) {
     let mut requests = FuturesUnordered::new();
     // Dropping a service's sender is what stops it, so a node that is dropped stops them all.
     let mut running = HashMap::new();
-    // A restart under the same assignment takes over from nobody.
-    let mut rescues = HashMap::new();
+    // To tell a takeover from a restart, whether after a failure or on an order.
+    let mut assignments = HashMap::new();
     loop {
         let (logs, deadline) = {
             let (mut agent, now) = (lock(&core.agent), core.now());
@@ -156,9 +156,11 @@ pub async fn drive(core: Arc<Core>) {
                     Step::Start(name, assignment) => {
                         let (stop, stopped) = watch::channel(());
                         let service = lock(&core.services)[&name].clone();
+                        let last = assignments.insert(name.clone(), assignment);
                         let is_rescue = assignment.rescued
-                            && rescues.insert(name.clone(), assignment.generation)
-                                != Some(assignment.generation);
+                            && last.is_none_or(|last| {
+                                last != assignment && last.order == assignment.order
+                            });
                         core.application.spawn(serve(
                             core.clone(),
                             service,
