@@ -33,6 +33,13 @@ fn a_release_or_cancel_that_dies_unsent_is_no_slow_succession() {
 }
 
 #[test]
+fn nodes_notice_a_silent_loss_of_a_round_and_of_versions_that_are_then_reused() {
+    for seed in [368_519, 352_579] {
+        assert_eq!(simulate(seed).violation, None, "{}", replay_command(seed));
+    }
+}
+
+#[test]
 fn a_seed_replays_the_same_run() {
     for seed in 10..20 {
         let traced = trace(seed);

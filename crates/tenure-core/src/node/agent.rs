@@ -306,7 +306,7 @@ impl Agent {
         {
             writes.push(keys::put(keys::offer(self.id), &self.offer));
         }
-        writes.extend(keys::announce(self.unstored.iter().map(|(_, event)| event)));
+        keys::announce(&mut writes, self.unstored.iter().map(|(_, event)| event));
         Some(Commit {
             fence: report.token.map(|token| (keys::node_lease(self.id), token)),
             expect: vec![state.unchanged(&key)],

@@ -8,7 +8,7 @@ use super::placement::settling_time;
 use super::{Event, EventKind, Mirror, NodeId, Outgoing, keys};
 use crate::basis::StoreError;
 use crate::lane::Lane;
-use crate::records::{Answer, Commit, Request, Write};
+use crate::records::{Answer, Commit, Request, Version, Write};
 use crate::rules::WallTime;
 use crate::{LeaseConfig, Moment, Name, Token};
 
@@ -39,6 +39,8 @@ pub struct Coordinator {
     lane: Lane,
     /// The events of the commit in flight.
     committing: Option<Vec<Event>>,
+    /// The version of the last commit, until a refresh has found it.
+    committed: Option<Version>,
     /// Nothing is done before this, so that nodes that start together are all seen.
     settled_at: Moment,
     refresh_at: Moment,
@@ -84,6 +86,7 @@ impl Coordinator {
             duties: VecDeque::new(),
             lane: Lane::IDLE,
             committing: None,
+            committed: None,
             settled_at,
             refresh_at: settled_at,
             idle: None,
@@ -125,7 +128,8 @@ impl Coordinator {
     /// Takes the result of the last request.
     pub fn handle_answer(&mut self, now: Moment, result: Result<Answer, StoreError>) {
         let succeeded = match (self.committing.take(), result) {
-            (Some(events), Ok(Answer::Committed(_))) => {
+            (Some(events), Ok(Answer::Committed(version))) => {
+                self.committed = Some(version);
                 self.duties.extend(events.into_iter().map(Duty::Log));
                 true
             }
@@ -138,6 +142,14 @@ impl Coordinator {
                 answer.and_then(|it| self.mirror.accept(it)).map(|it| self.fresh = it).is_ok()
             }
         };
+        if self.fresh
+            && let Some(version) = self.committed.take()
+            && self.mirror.state.versions.get(keys::COORDINATOR) != Some(&version)
+        {
+            // The store has lost the round that the mirror shows.
+            self.mirror.reset();
+            self.fresh = false;
+        }
         if succeeded {
             self.lane.succeed();
         } else {
@@ -238,7 +250,7 @@ impl Coordinator {
             writes.push(keys::put(keys::DELETED, &()));
         }
         writes.push(keys::put(keys::COORDINATOR, &term));
-        writes.extend(keys::announce(&events));
+        keys::announce(&mut writes, &events);
         (self.committing, self.idle) = (Some(events), None);
         Some(Commit { fence: Some((keys::coordinator_lease(), self.token)), expect, writes, wake })
     }

@@ -1,5 +1,7 @@
 //! Where nodes keep things: the names of their leases and the keys of their records.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde::Serialize;
 
 use super::{Event, NodeId};
@@ -80,13 +82,18 @@ pub(super) fn put(key: impl Into<String>, value: &impl Serialize) -> Write {
     Write::Put { key: key.into(), value: encode(value) }
 }
 
-/// The writes that end every commit: its events, its mark on the trail, and the signal.
-pub fn announce<'a>(events: impl IntoIterator<Item = &'a Event>) -> Vec<Write> {
+/// Adds the writes that end every commit: its events, its mark on the trail, and the signal.
+pub fn announce<'a>(writes: &mut Vec<Write>, events: impl IntoIterator<Item = &'a Event>) {
     let append = |event| Write::Append {
         prefix: EVENTS.to_owned(),
         value: encode(event),
         keep: EVENTS_KEPT,
     };
-    let mark = Write::Append { prefix: TRAIL.to_owned(), value: Vec::new(), keep: TRAIL_KEPT };
-    events.into_iter().map(append).chain([mark, put(SIGNAL, &())]).collect()
+    writes.extend(events.into_iter().map(append));
+    // A store that loses history while its clock is behind gives the same versions to other commits.
+    let mut hasher = DefaultHasher::new();
+    writes.hash(&mut hasher);
+    let digest = hasher.finish();
+    let mark = Write::Append { prefix: TRAIL.to_owned(), value: encode(&digest), keep: TRAIL_KEPT };
+    writes.extend([mark, put(SIGNAL, &digest)]);
 }

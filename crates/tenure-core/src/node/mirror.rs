@@ -22,6 +22,8 @@ pub struct Mirror {
     synced: Option<Version>,
     /// The signal's version when this refresh began.
     target: Version,
+    /// Its value then.
+    digest: Vec<u8>,
     /// The highest version in `state`. A commit during a refresh takes it past `target`.
     newest: Version,
     /// The end of the trail at the last whole refresh.
@@ -89,12 +91,14 @@ impl Mirror {
 
     fn accept_signal(&mut self, page: &Page) -> bool {
         self.target = page.records.first().map(|signal| signal.version).unwrap_or_default();
-        if self.synced == Some(self.target) && self.newest <= self.target {
+        let digest = page.records.first().map(|signal| signal.value.clone()).unwrap_or_default();
+        if self.synced == Some(self.target) && self.newest <= self.target && self.digest == digest {
             return true;
         }
         if self.mark.is_none() {
             *self = Self { epoch: self.epoch, target: self.target, ..Self::default() };
         }
+        self.digest = digest;
         let newer_than = self.synced.unwrap_or_default();
         self.step = Step::State(Scan { newer_than, ..Scan::under(keys::STATE) });
         false

@@ -101,7 +101,7 @@ impl Order {
         }
         let event =
             Event { by: Some(by.clone()), ..Event::new(wall, EventKind::Ordered, &subject, wish) };
-        commit.writes.extend(keys::announce([&event]));
+        keys::announce(&mut commit.writes, [&event]);
         Ok((Some(commit), Goal(aim)))
     }
 

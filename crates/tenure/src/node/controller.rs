@@ -81,7 +81,8 @@ impl Controller {
     pub async fn record_request(&self, subject: &Name, what: &str, by: &Name) -> Result<()> {
         let event =
             Event { by: Some(by.clone()), ..Event::new(wall(), EventKind::Ordered, subject, what) };
-        let commit = Commit { writes: keys::announce([&event]), ..Commit::default() };
+        let mut commit = Commit::default();
+        keys::announce(&mut commit.writes, [&event]);
         self.cluster.records(Request::Commit(commit)).await.map(drop)
     }
 

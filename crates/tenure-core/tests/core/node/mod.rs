@@ -65,7 +65,7 @@ impl Site {
 
     fn put(&mut self, key: &str, value: &str) {
         let mut writes = vec![Write::Put { key: key.to_owned(), value: value.into() }];
-        writes.extend(keys::announce([]));
+        keys::announce(&mut writes, []);
         self.serve(Request::Commit(Commit { writes, ..Commit::default() }));
     }
 
