@@ -168,6 +168,12 @@ impl Postgres {
         self.end(Signal::INT)
     }
 
+    /// Like [`Postgres::stop`], but crashes a server that has not stopped after `limit`.
+    pub fn stop_or_crash(&mut self, limit: std::time::Duration) -> Result<()> {
+        let mut server = self.server.take().context("the server is not running")?;
+        server.end_within(Signal::INT, limit).or_else(|_| server.end(Signal::QUIT))
+    }
+
     /// Shuts down without a checkpoint, so that the next start recovers from the log.
     pub fn crash(&mut self) -> Result<()> {
         self.end(Signal::QUIT)

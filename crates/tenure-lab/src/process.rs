@@ -135,11 +135,15 @@ impl Server {
 
     /// Signals the server and waits for it to end.
     pub fn end(&mut self, signal: Signal) -> Result<()> {
+        self.end_within(signal, PATIENCE)
+    }
+
+    pub fn end_within(&mut self, signal: Signal, limit: Duration) -> Result<()> {
         // Until it is reaped, the child's id cannot have passed to another process.
         if !self.has_ended() {
             kill_process(Pid::from_child(&self.child), signal)?;
         }
-        let ended = poll(PATIENCE, || self.has_ended().then_some(()));
+        let ended = poll(limit, || self.has_ended().then_some(()));
         ended.with_context(|| format!("the server did not stop:\n{}", self.log()))
     }
 

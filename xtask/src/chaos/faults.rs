@@ -152,7 +152,8 @@ impl Fault {
                 if self == Self::CrashStore {
                     server.crash()?
                 } else {
-                    server.stop()?
+                    // A clean shutdown can wait for ever under a stepped clock and held connections.
+                    server.stop_or_crash(Duration::from_secs(3))?
                 }
                 Box::new(|lab: &mut Lab| lab.store.server()?.start_again().map(|()| true))
             }
