@@ -40,6 +40,11 @@ fn nodes_notice_a_silent_loss_of_a_round_and_of_versions_that_are_then_reused() 
 }
 
 #[test]
+fn an_order_that_races_the_forgetting_of_its_node_is_kept() {
+    assert_eq!(simulate(710_619).violation, None, "{}", replay_command(710_619));
+}
+
+#[test]
 fn a_seed_replays_the_same_run() {
     for seed in 10..20 {
         let traced = trace(seed);

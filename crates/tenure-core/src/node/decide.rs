@@ -215,7 +215,8 @@ impl<'a> Round<'a> {
 
     fn forget_node(&mut self, node: NodeId) {
         let (prefix, state) = (keys::node(node), &mut *self.state);
-        self.expect.push(state.unchanged(&keys::report(node)));
+        self.expect
+            .extend([keys::report(node), keys::node_intent(node)].map(|it| state.unchanged(&it)));
         self.writes.extend([Write::delete_under(&prefix), Write::delete(&keys::offer(node))]);
         state.reports.remove(&node);
         state.plans.remove(&node);
