@@ -45,6 +45,11 @@ fn an_order_that_races_the_forgetting_of_its_node_is_kept() {
 }
 
 #[test]
+fn a_grant_in_an_epoch_that_the_member_has_not_vouched_for_is_not_handed_out() {
+    assert_eq!(simulate(933_023).violation, None, "{}", replay_command(933_023));
+}
+
+#[test]
 fn a_seed_replays_the_same_run() {
     for seed in 10..20 {
         let traced = trace(seed);

@@ -114,7 +114,10 @@ impl MemberMachine {
             }
         }
         for ((name, claim), outcome) in sent.claims.iter().zip(written.outcomes) {
-            if self.claims.sought.get(name).is_some_and(|sought| sought.claim == *claim) {
+            if written.history.epoch != sent.known.epoch && matches!(outcome, Outcome::Granted(_)) {
+                // Its token would fail the fence. The audit drops it, and the next bid also affirms.
+                self.claims.touch(name);
+            } else if self.claims.sought.get(name).is_some_and(|sought| sought.claim == *claim) {
                 self.accept_outcome(now, name, *claim, outcome);
             }
         }
