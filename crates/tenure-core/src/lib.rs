@@ -22,6 +22,7 @@ macro_rules! planted {
 
 pub mod basis;
 mod config;
+pub mod cron;
 mod id;
 mod lane;
 pub mod member;

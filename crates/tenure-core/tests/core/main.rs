@@ -7,4 +7,5 @@ mod member;
 mod name;
 mod node;
 mod rules;
+mod schedule;
 mod supervise;

@@ -1,0 +1,5 @@
+//! Scheduled jobs.
+
+mod schedule;
+
+pub use schedule::{Schedule, ScheduleError};
