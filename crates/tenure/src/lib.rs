@@ -42,6 +42,8 @@ mod finding;
 mod member;
 pub mod node;
 mod os;
+#[cfg(feature = "queues")]
+pub mod queue;
 pub mod records;
 mod store;
 
