@@ -16,6 +16,7 @@ mod message;
 pub mod protocol;
 pub mod selector;
 pub mod session;
+pub mod stomp;
 
 pub use destination::{Destination, DestinationError, DestinationKind, Group};
 pub use message::{Attributes, Message, MessageError, Priority};

@@ -1,0 +1,10 @@
+//! STOMP 1.0, 1.1 and 1.2, as an encoding of the [protocol](crate::protocol).
+
+mod decoder;
+mod frame;
+pub mod headers;
+mod writer;
+
+pub use self::decoder::{Decoder, FrameError, HEAD_BYTES};
+pub use self::frame::{Frame, HeartBeat, Version};
+pub use self::writer::FrameWriter;
