@@ -8,6 +8,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::basis::{StoreError, StoreErrorKind};
+use crate::rules::WallTime;
 use crate::{Epoch, Name, Token};
 
 /// The longest key, in bytes.
@@ -75,6 +76,18 @@ pub struct Commit {
     pub writes: Vec<Write>,
     /// Leases whose holders get a [`Hint::Look`](crate::basis::Hint::Look).
     pub wake: Vec<Name>,
+    /// When it may apply. At any other time it conflicts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+}
+
+/// A stretch of a store's history, by its own clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Window {
+    /// The epoch that the store must be in.
+    pub epoch: Epoch,
+    /// The time that its clock must have reached, in microseconds since 1970.
+    pub not_before: WallTime,
 }
 
 /// One change.
@@ -110,7 +123,7 @@ pub enum Answer {
     Committed(Version),
     /// The token is stale.
     Fenced,
-    /// A key has another version than the expected one.
+    /// A key has another version than the expected one, or the commit is outside its window.
     Conflict,
 }
 
@@ -119,6 +132,8 @@ pub enum Answer {
 pub struct Page {
     /// The store's epoch. When it changes, what was read before may be gone.
     pub epoch: Epoch,
+    /// The store's clock during the scan, in microseconds since 1970.
+    pub now: WallTime,
     /// The records, in the scan's order.
     pub records: Vec<Record>,
 }

@@ -312,6 +312,7 @@ impl Agent {
             expect: vec![state.unchanged(&key)],
             writes,
             wake: vec![keys::coordinator_lease()],
+            window: None,
         })
     }
 }

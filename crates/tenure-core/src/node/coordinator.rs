@@ -252,6 +252,7 @@ impl Coordinator {
         writes.push(keys::put(keys::COORDINATOR, &term));
         keys::announce(&mut writes, &events);
         (self.committing, self.idle) = (Some(events), None);
-        Some(Commit { fence: Some((keys::coordinator_lease(), self.token)), expect, writes, wake })
+        let fence = Some((keys::coordinator_lease(), self.token));
+        Some(Commit { fence, expect, writes, wake, window: None })
     }
 }

@@ -13,7 +13,7 @@ pub fn apply_records(
     Transaction::run(tables, now, |transaction| match request {
         Request::Scan(scan) => {
             let records = transaction.tables.records(scan)?;
-            Ok(Answer::Page(Page { epoch: transaction.store.epoch, records }))
+            Ok(Answer::Page(Page { epoch: transaction.store.epoch, now, records }))
         }
         Request::Commit(commit) => transaction.commit(commit),
     })
@@ -25,6 +25,10 @@ impl Transaction<'_> {
             && !passes_fence(self.tables, name, *token)?
         {
             return Ok(Answer::Fenced);
+        }
+        if commit.window.is_some_and(|it| it.epoch != self.store.epoch || self.now < it.not_before)
+        {
+            return Ok(Answer::Conflict);
         }
         for (key, expected) in &commit.expect {
             if self.tables.records(&Scan::key(key))?.pop().map(|it| it.version) != *expected {

@@ -93,6 +93,7 @@ const RECORD_CASES: &[(&str, Case)] = cases![
     scans::the_records_of_clusters_never_meet,
     commits::writes_apply_in_order_under_one_version,
     commits::one_failed_expectation_stops_the_whole_commit,
+    commits::a_commit_applies_only_in_its_window,
     commits::only_the_standing_grant_passes_the_fence,
     commits::a_token_of_an_old_epoch_is_fenced_until_it_is_affirmed,
     commits::appended_records_are_numbered_and_trimmed,

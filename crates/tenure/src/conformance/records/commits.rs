@@ -5,11 +5,11 @@ use std::time::Duration;
 use futures_util::StreamExt;
 
 use super::{Bench, append, delete, expecting, fenced, put, text, writing};
-use crate::basis::Call;
+use crate::basis::{Call, Epoch};
 use crate::conformance::bench::{LONG, name, profile};
 use crate::records::{
     Answer, Commit, MAX_COMMIT_BYTES, MAX_KEY_BYTES, MAX_WRITES, PAGE_RECORDS, Request, Scan,
-    Version, Write,
+    Version, Window, Write,
 };
 use crate::{StoreErrorKind, Token};
 
@@ -45,6 +45,22 @@ pub async fn one_failed_expectation_stops_the_whole_commit(bench: &Bench) {
     bench.committed(expecting("c", None, change.clone())).await;
     assert_eq!(bench.commit(change).await, Answer::Conflict, "a second copy applied");
     assert_eq!(bench.keys(Scan::under("")).await, ["a", "log/0000000000000001"]);
+}
+
+pub async fn a_commit_applies_only_in_its_window(bench: &Bench) {
+    let page = bench.page(Scan::key("k")).await;
+    let open = Window { epoch: page.epoch, not_before: page.now };
+    let early = Window { not_before: page.now + 3_600_000_000, ..open };
+    let other_epoch = Window { epoch: Epoch(page.epoch.0 + 1), ..open };
+    let write = |window| Commit { window: Some(window), ..writing([put("k", "")]) };
+    for closed in [early, other_epoch] {
+        assert_eq!(bench.commit(write(closed)).await, Answer::Conflict, "{closed:?}");
+        assert_eq!(bench.record("k").await, None);
+    }
+    bench.committed(write(open)).await;
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    let passed = bench.page(Scan::key("k")).await.now - page.now;
+    assert!(passed >= 15_000, "the store's clock moved {passed} microseconds in 20 ms");
 }
 
 /// Whether a write under `token` applies.

@@ -93,7 +93,7 @@ impl<'a> Side<'a> {
         let mut writes: Vec<_> = (0..self.random.u8(..5)).map(|_| self.write()).collect();
         // Only commits with a common key have their versions in order.
         writes.push(put("common", ""));
-        Commit { fence, expect, writes, wake: Vec::new() }
+        Commit { fence, expect, writes, ..Commit::default() }
     }
 
     fn expectation(&mut self) -> (String, Option<Version>) {

@@ -35,7 +35,7 @@ BEGIN
     END LOOP;
     CLOSE rows;
     RETURN jsonb_build_object('page', jsonb_build_object(
-        'epoch', (SELECT epoch FROM tenure.store), 'records', to_jsonb(page)));
+        'epoch', (SELECT epoch FROM tenure.store), 'now', tenure.now(), 'records', to_jsonb(page)));
 END $$;
 
 CREATE FUNCTION tenure.append(c text, prefix text, bytes bytea, keep bigint, base bigint) RETURNS void
@@ -90,6 +90,12 @@ BEGIN
         AND tenure.hold_grant(c, request #>> '{fence,0}', (request #> '{fence,1}')::bigint) IS NULL
     THEN
         RETURN '"fenced"';
+    END IF;
+    IF request ? 'window' AND (
+        (request #> '{window,epoch}')::bigint <> (SELECT epoch FROM tenure.store)
+        OR tenure.now() < (request #> '{window,not_before}')::bigint)
+    THEN
+        RETURN '"conflict"';
     END IF;
     FOR item IN SELECT jsonb_array_elements(request->'expect') LOOP
         IF (SELECT version FROM tenure.records WHERE cluster = c AND key = item->>0)
