@@ -64,6 +64,7 @@ coded! {
         Violation "violation" "the client broke the protocol: it left out a number, or went past a limit",
         NoGroup "no-group" "no node serves this group of queues",
         Damaged "damaged" "the group's journal is damaged; the log of its owner names the record",
+        Forbidden "forbidden" "this user has no right to what the session uses",
     }
 }
 

@@ -3,6 +3,7 @@
 mod decoder;
 mod frame;
 pub mod headers;
+pub mod resuming;
 mod writer;
 
 pub use self::decoder::{Decoder, FrameError, HEAD_BYTES};
