@@ -29,6 +29,22 @@ pub enum Bug {
     EventsResent,
     /// A coordinator steps down for any node that takes work.
     TokenMovesBack,
+    /// A claim does not expect the version of its job's record.
+    BlindClaims,
+    /// A claim whose answer was lost is taken for made.
+    DoubtfulClaimsRun,
+    /// A claim is not conditional on the crontab in force.
+    AnyVersionClaims,
+    /// A claim is not conditional on the store's clock.
+    ClaimedAheadOfTheStore,
+    /// Ticks in lost history are taken for unclaimed.
+    GapTicksRun,
+    /// The runs of a dead node are never recorded.
+    DeadRunsStayOpen,
+    /// A job waits for a clock that was set back to catch up.
+    CursorNeverGoesBack,
+    /// When the clock is set back, ticks that have run come round again.
+    SpentTicksForgotten,
 }
 
 thread_local! {

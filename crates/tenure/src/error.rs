@@ -3,6 +3,7 @@
 use tenure_core::basis::MAX_VALUE_BYTES;
 use tenure_core::list_ids;
 
+use crate::cron::Crontab;
 use crate::node::{OrderError, Service};
 use crate::{ConfigError, Loss, MemberId, Name, NameError, StoreError};
 
@@ -64,6 +65,21 @@ pub enum Error {
     /// More services than one node can name.
     #[error("a node can name at most {} services", Service::MOST_PER_NODE)]
     TooManyServices,
+    /// A job that cannot work, or cannot do what was asked, with why.
+    #[error("the job '{0}' {1}")]
+    Job(Name, &'static str),
+    /// More jobs than one crontab can hold.
+    #[error(
+        "a crontab holds at most {} jobs, and 10 MiB of their names and options",
+        Crontab::MOST_JOBS
+    )]
+    TooManyJobs,
+    /// The crontab in force has no job of this name.
+    #[error("there is no job '{0}'")]
+    NoSuchJob(Name),
+    /// No live node of this label has a crontab.
+    #[error("no live node '{0}' has a crontab")]
+    NoCrontab(Name),
     /// A component of a node failed to start, with why.
     #[error("the component '{0}' could not start: {1}")]
     Component(Name, String),

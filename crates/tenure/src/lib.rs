@@ -28,6 +28,7 @@
 //! | fence your own writes | [`fence`] |
 //! | test what happens on a loss | [`memory`] |
 //! | keep services running across several processes | [`node`] |
+//! | run scheduled jobs once across several processes | [`cron`] |
 //! | add a store | [`basis`] |
 
 pub mod basis;
@@ -35,6 +36,7 @@ mod clock;
 mod cluster;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+pub mod cron;
 mod election;
 mod error;
 pub mod fence;

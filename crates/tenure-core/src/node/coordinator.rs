@@ -233,6 +233,7 @@ impl Coordinator {
         round.mark_failed(dead.map(|(&node, _)| node));
         round.place_services(&mut self.timers, 2 * settling_time(self.config.duration()));
         round.write_plans();
+        round.write_roster();
 
         let Round { state, expect, mut writes, events, wake, review_at, .. } = round;
         if writes.is_empty() && events.is_empty() {

@@ -10,6 +10,7 @@ use super::{
     Assignment, ClusterState, Event, EventKind, NodeId, NodeIntent, Phase, Placement, Plan,
     ServiceIntent, keys,
 };
+use crate::cron::{self, Roster};
 use crate::records::{MAX_COMMIT_BYTES, Version, Write};
 use crate::rules::WallTime;
 use crate::{Moment, Name};
@@ -178,6 +179,17 @@ impl<'a> Round<'a> {
             self.put(keys::plan(node), &plan);
             self.wake.push(keys::node_lease(node));
             self.state.plans.insert(node, plan);
+        }
+    }
+
+    /// Tells the schedulers which nodes there are, which is how jobs are spread and moved.
+    pub fn write_roster(&mut self) {
+        let roster = Roster::of(self.state);
+        if roster != self.state.roster || self.state.damaged.contains_key(keys::ROSTER) {
+            self.put(keys::ROSTER.to_owned(), &roster);
+            self.put(cron::keys::ROSTER.to_owned(), &roster);
+            self.wake.extend(roster.0.iter().map(|seat| keys::node_lease(seat.node)));
+            self.state.roster = roster;
         }
     }
 

@@ -24,6 +24,8 @@ pub const EVENTS_KEPT: u32 = 10_000;
 /// All that a [`Mirror`](super::Mirror) follows.
 pub(super) const STATE: &str = "nodes/state/";
 pub(super) const COORDINATOR: &str = "nodes/state/coordinator";
+/// The coordinator's own copy of the roster that it gave to the schedulers.
+pub(super) const ROSTER: &str = "nodes/state/roster";
 /// Every commit that deletes from the state writes this key, since no scan shows a deletion.
 pub(super) const DELETED: &str = "nodes/state/deleted";
 /// Every commit appends an empty record here. While the store has the last one that a reader saw,
@@ -74,11 +76,11 @@ pub(super) fn placement(service: &Name) -> String {
     format!("{STATE}placement/{}", service.as_str())
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode(value: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(value).expect("a record is plain data")
 }
 
-pub(super) fn put(key: impl Into<String>, value: &impl Serialize) -> Write {
+pub(crate) fn put(key: impl Into<String>, value: &impl Serialize) -> Write {
     Write::Put { key: key.into(), value: encode(value) }
 }
 

@@ -32,8 +32,8 @@ pub use self::coordinator::{Coordinator, Duty};
 pub use self::event::{Entry, Event, EventKind};
 pub use self::mirror::Mirror;
 pub use self::model::{
-    Activity, Assignment, ComponentState, NodeIntent, Offer, Phase, Placement, Plan, Policy,
-    Report, Rules, ServiceIntent, Target, Work,
+    Activity, Assignment, ComponentState, CronReport, NodeIntent, Offer, Phase, Placement, Plan,
+    Policy, Report, Rules, ServiceIntent, Target, Work,
 };
 pub use self::order::{Goal, Order, OrderError, Progress};
 pub use self::overview::{

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::NodeId;
+use crate::cron::CrontabVersion;
 use crate::records::Version;
 use crate::{Name, Token};
 
@@ -130,6 +131,18 @@ pub struct Report {
     pub token: Option<Token>,
     /// How many events it has stored, which tells whether a commit in doubt applied.
     pub events: u64,
+    /// Its crontab, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crontab: Option<CronReport>,
+}
+
+/// What a node says of its crontab.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CronReport {
+    /// Its version.
+    pub version: CrontabVersion,
+    /// Whether the node knows that it takes no work, and the runs that it had have ended.
+    pub vacated: bool,
 }
 
 impl Report {
@@ -147,6 +160,7 @@ impl Report {
             work: BTreeMap::new(),
             token: None,
             events: 0,
+            crontab: None,
         }
     }
 }

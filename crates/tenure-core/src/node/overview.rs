@@ -173,12 +173,13 @@ fn node_status(
 ) -> NodeStatus {
     let drained = state.is_drained(node);
     let planned = state.plans.get(&node).is_some_and(|plan| !plan.services.is_empty());
+    let has_runs = report.crontab.is_some_and(|crontab| !crontab.vacated);
     let how = match (overdue, report.phase) {
         (None, _) | (_, Phase::Stopped | Phase::Failed) => NodeState::Down,
         (Some(true), _) => NodeState::Overdue,
         _ if state.is_leaving(node) => NodeState::Draining,
         (_, Phase::Starting) => NodeState::Starting,
-        _ if drained && (planned || !report.work.is_empty()) => NodeState::Draining,
+        _ if drained && (planned || has_runs || !report.work.is_empty()) => NodeState::Draining,
         _ if drained => NodeState::Drained,
         _ => NodeState::Active,
     };

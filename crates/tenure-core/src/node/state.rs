@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use super::{
     NodeId, NodeIntent, Offer, Phase, Placement, Plan, Report, Rules, ServiceIntent, keys,
 };
+use crate::cron::Roster;
 use crate::records::{Record, Version};
 use crate::{Name, Token};
 
@@ -45,6 +46,8 @@ pub struct ClusterState {
     pub drains: BTreeMap<Name, bool>,
     /// What operators want of services.
     pub service_intents: BTreeMap<Name, ServiceIntent>,
+    /// The nodes that jobs are dealt out to.
+    pub roster: Roster,
     /// The version of every record that was read, which is what an overwrite expects.
     pub versions: BTreeMap<String, Version>,
     /// Records that make no sense, with why. They count as absent, and can be overwritten.
@@ -93,6 +96,7 @@ impl ClusterState {
         let path = record.key.strip_prefix(keys::STATE).unwrap_or_default();
         match path.split_once('/').unwrap_or((path, "")) {
             ("coordinator", "") => decode(record).map(|it| self.coordinator = Some(it)),
+            ("roster", "") => decode(record).map(|it| self.roster = it),
             ("drain", label) => set(&mut self.drains, label.parse()?, decode(record)),
             ("intent", name) => set(&mut self.service_intents, name.parse()?, decode(record)),
             ("placement", name) => set(&mut self.placements, name.parse()?, decode(record)),

@@ -180,6 +180,11 @@ impl Term {
 
     /// Runs `task` only while the grant is valid. Returns its output unless it was stopped.
     pub(super) async fn confine<F: Future>(&self, task: F) -> Option<F::Output> {
+        self.while_valid(task).await.filter(|_| !self.0.stopping.load(Ordering::Relaxed))
+    }
+
+    /// Drops `task` the moment the grant ends.
+    pub(crate) async fn while_valid<F: Future>(&self, task: F) -> Option<F::Output> {
         let (mut task, mut lost) = (pin!(task), pin!(self.lost()));
         let output = std::future::poll_fn(|context| {
             // After a pause the clock knows before the driver does, so ask it before every step.
@@ -188,7 +193,7 @@ impl Term {
             }
             task.as_mut().poll(context).map(Some)
         });
-        output.await.filter(|_| !self.0.stopping.load(Ordering::Relaxed))
+        output.await
     }
 }
 

@@ -16,7 +16,9 @@ use super::{
     wall,
 };
 use crate::records::Answer;
-use crate::{Error, Escaped, Guard, Measurement, Member, Moment, Name, Result, StoreError, lock};
+use crate::{
+    Error, Escaped, Guard, Measurement, Member, Moment, Name, Result, StoreError, Token, lock,
+};
 
 /// A view costs a row for each node, so in a large cluster each node takes one less often.
 const VIEW_TIME_PER_NODE: Duration = Duration::from_millis(40);
@@ -34,10 +36,12 @@ pub struct Core {
     pub view: Mutex<Arc<Overview>>,
     /// Since when the node has held its own lease.
     pub present_since: watch::Sender<Option<Moment>>,
+    /// The grant of that lease.
+    pub presence: watch::Sender<Option<Token>>,
+    pub application: Handle,
     agent: Mutex<Agent>,
     services: Mutex<BTreeMap<Name, Service>>,
     last_refusal: Mutex<Option<StoreError>>,
-    application: Handle,
     /// Tells the driver that the agent has had input.
     changed: Notify,
     /// Tells waiters that the driver has come round.
@@ -59,6 +63,7 @@ impl Core {
             listeners,
             view: Mutex::default(),
             present_since: watch::Sender::new(None),
+            presence: watch::Sender::new(None),
             services: Mutex::default(),
             last_refusal: Mutex::default(),
             application: Handle::current(),
@@ -235,7 +240,9 @@ pub async fn stay_present(core: Arc<Core>) {
     while let Ok(guard) = core.member.acquire(keys::node_lease(core.id)).await {
         core.input(|agent| agent.handle_presence(wall(), Some(guard.token())));
         core.present_since.send_replace(Some(core.now()));
+        core.presence.send_replace(Some(guard.token()));
         guard.lost().await;
+        core.presence.send_replace(None);
         core.present_since.send_replace(None);
         core.input(|agent| agent.handle_presence(wall(), None));
     }

@@ -7,6 +7,7 @@ use tokio::task::JoinSet;
 
 use super::agent::{self, Core, Listeners};
 use super::{Component, ComponentState, Event, Node, NodeHandle, Part, Service, coordinator};
+use crate::cron::{Crontab, Listener, Notice, Timekeeper};
 use crate::{Cluster, Error, LeaseConfig, MemberOptions, Name, Result};
 
 /// The choices for a [`Node`].
@@ -18,6 +19,8 @@ pub struct NodeBuilder {
     services: Vec<Service>,
     components: Vec<(Name, Part)>,
     listeners: Listeners,
+    crontab: Option<Crontab>,
+    on_cron: Listener,
 }
 
 impl NodeBuilder {
@@ -29,6 +32,8 @@ impl NodeBuilder {
             services: Vec::new(),
             components: Vec::new(),
             listeners: Listeners { event: Box::new(|_| {}), trouble: Box::new(|_| {}) },
+            crontab: None,
+            on_cron: Box::new(|_| {}),
         }
     }
 
@@ -53,6 +58,16 @@ impl NodeBuilder {
     pub fn service(mut self, service: Service) -> Self {
         self.services.push(service);
         self
+    }
+
+    /// Sets the scheduled jobs that this node can run.
+    pub fn crontab(self, crontab: Crontab) -> Self {
+        Self { crontab: Some(crontab), ..self }
+    }
+
+    /// Hears what this node does about jobs. It is called on Tenure's thread, and must not block.
+    pub fn on_cron(self, listener: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
+        Self { on_cron: Box::new(move |notice| shielded(|| listener(notice))), ..self }
     }
 
     /// Adds a component, which starts after those added before it.
@@ -91,7 +106,8 @@ impl NodeBuilder {
         let core = Arc::new(Core::new(member, controller, self.report, self.listeners));
         core.configure(self.services)?;
         let handle = NodeHandle(core.clone());
-        let mut node = Node { handle, components: Vec::new(), tasks: JoinSet::new() };
+        let timekeeper = Timekeeper::new(core.clone(), self.on_cron);
+        let mut node = Node { handle, components: Vec::new(), timekeeper, tasks: JoinSet::new() };
         for (name, mut part) in self.components {
             core.set_component(&name, ComponentState::Starting);
             if let Err(cause) = node.start_part(&mut part).await {
@@ -102,6 +118,9 @@ impl NodeBuilder {
             core.set_component(&name, ComponentState::Running);
             node.components.push((name, part));
         }
+        // Only now, so that a node which cannot start puts no crontab in force.
+        self.crontab.into_iter().for_each(|crontab| node.set_crontab(crontab));
+        node.tasks.spawn_on(node.timekeeper.clone().drive(), &self.cluster.store.runtime);
         core.update(|report| report.phase = Phase::Active);
         core.until(Agent::is_reported).await;
         Ok(node)

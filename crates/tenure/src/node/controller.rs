@@ -133,7 +133,7 @@ impl Controller {
     }
 
     /// Reads pages until there are `enough` records, or no more.
-    async fn scan(&self, scan: Scan, enough: usize) -> Result<Vec<Record>> {
+    pub(crate) async fn scan(&self, scan: Scan, enough: usize) -> Result<Vec<Record>> {
         let (mut next, mut records) = (Some(scan), Vec::new());
         while let Some(scan) = next.filter(|_| records.len() < enough) {
             let page: Page = match self.cluster.records(Request::Scan(scan.clone())).await? {

@@ -48,10 +48,11 @@ pub use tenure_core::node::{
 };
 use tokio::task::JoinSet;
 
-use self::agent::Core;
+pub(crate) use self::agent::Core;
 pub use self::builder::NodeBuilder;
 pub use self::controller::{Controller, Ticket};
 pub use self::service::{Ending, Failure, Service, Singleton, SingletonOptions, Stop};
+use crate::cron::{Crontab, Timekeeper};
 use crate::records::Answer;
 use crate::{Cluster, Member, Name, Result, StoreError};
 
@@ -65,6 +66,7 @@ pub struct Node {
     handle: NodeHandle,
     /// Those that have started, in order.
     components: Vec<(Name, Part)>,
+    timekeeper: Arc<Timekeeper>,
     tasks: JoinSet<()>,
 }
 
@@ -101,6 +103,12 @@ impl Node {
         self.handle.0.configure(services)
     }
 
+    /// Replaces the jobs that this node can run, which puts them in force in the whole cluster if
+    /// they have changed. Runs in progress go on.
+    pub fn set_crontab(&self, crontab: Crontab) {
+        self.timekeeper.configure(crontab);
+    }
+
     /// Replaces the labels that services can ask of this node.
     pub fn set_labels(&self, labels: impl IntoIterator<Item = (Name, Name)>) {
         let labels = labels.into_iter().collect();
@@ -108,18 +116,22 @@ impl Node {
     }
 
     /// Hands everything over and leaves: the components stop in reverse order, so the cluster token
-    /// goes first, then the services.
+    /// goes first, then the services. Runs of jobs may [finish](Crontab::shutdown_wait).
     ///
     /// After an error the store was not told, and the leases lapse. If the future is dropped, so is
     /// the node.
     pub async fn shutdown(mut self) -> Result<()> {
         let core = self.handle.0.clone();
         core.update(|report| report.phase = Phase::Stopping);
+        self.timekeeper.close();
         while let Some((name, part)) = self.components.pop() {
             core.set_component(&name, ComponentState::Stopping);
             match part {
                 Part::Coordinator(mut campaign) => campaign.shutdown().await,
-                Part::Services => core.until(Agent::is_idle).await,
+                Part::Services => {
+                    core.until(Agent::is_idle).await;
+                    self.timekeeper.finish(FAREWELL).await;
+                }
                 Part::Own(mut component) => component.stop().await,
                 Part::Membership => {}
             }
@@ -182,12 +194,12 @@ impl NodeHandle {
     }
 }
 
-fn wall() -> i64 {
+pub(crate) fn wall() -> i64 {
     let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     since.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
-async fn send(cluster: &Cluster, outgoing: Outgoing) -> Result<Answer, StoreError> {
+pub(crate) async fn send(cluster: &Cluster, outgoing: Outgoing) -> Result<Answer, StoreError> {
     tokio::select! {
         biased;
         result = cluster.store.request(&cluster.name, outgoing.request) => result,

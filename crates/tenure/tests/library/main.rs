@@ -1,6 +1,7 @@
 //! The library as an application uses it, mostly on the memory store with a paused clock.
 
 mod acquiring;
+mod cron;
 mod elections;
 mod leading;
 mod losing;

@@ -1,0 +1,158 @@
+//! Reading and steering a cluster's jobs. All of it goes through the store, so it needs no node.
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use tenure_core::cron::{JobOrder, Log, Prepared, Refusal, Replica};
+use tenure_core::node::{Event, EventKind, keys};
+
+use super::{CrontabVersion, Listing, RunRecord, Timestamp};
+use crate::node::Controller;
+use crate::records::{Answer, Commit, PAGE_RECORDS, Request, Scan};
+use crate::{Cluster, Error, Name, Result, StoreError, StoreErrorKind};
+
+/// How often an order is tried while nodes change the same job.
+const ORDER_ATTEMPTS: u32 = 20;
+const CONCURRENT_READS: usize = 4;
+
+/// The jobs of a cluster, for an operator.
+///
+/// Dropping a read has no effect. After a store's error, or if its future is dropped, an order may
+/// still be stored. Each order adds an event that says `by` asked.
+#[derive(Clone, Debug)]
+pub struct Cron {
+    controller: Controller,
+}
+
+impl Cluster {
+    /// This cluster's jobs. Fails on a store without records.
+    pub fn cron(&self) -> Result<Cron> {
+        Ok(Cron { controller: self.controller()? })
+    }
+}
+
+impl Cron {
+    /// The crontab in force, its nodes and its jobs. It reads the record of every job.
+    pub async fn list(&self) -> Result<Listing> {
+        Ok(self.read().await?.listing())
+    }
+
+    /// The last `count` ticks of one job, or of all, oldest first. Those that wait or run are among
+    /// them. A job keeps its last 1,000 entries; fewer, down to 10, if there are over 100 jobs.
+    pub async fn runs(&self, job: Option<&Name>, count: usize) -> Result<Vec<RunRecord>> {
+        let replica = self.read().await?;
+        if let Some(job) = job.filter(|job| !replica.knows(job)) {
+            return Err(Error::NoSuchJob(job.clone()));
+        }
+        let mut logs = replica.logs(job);
+        logs.truncate(count);
+        // A tick can have several entries, so only a whole log is sure to hold `count` ticks.
+        let entries = if job.is_some() { usize::MAX } else { count.saturating_mul(2).max(20) };
+        let reads = stream::iter(logs).map(|log| self.ticks(log, entries));
+        let mut reads = reads.buffered(CONCURRENT_READS);
+        let mut ticks = Vec::new();
+        while let Some(more) = reads.try_next().await? {
+            ticks.extend(more);
+            if ticks.len() / 2 > count {
+                keep_last(&mut ticks, count);
+            }
+        }
+        keep_last(&mut ticks, count);
+        Ok(ticks)
+    }
+
+    /// Asks for one more run of `job`, even if it is paused; of a local job, on every node. Returns
+    /// the instant under which [`Cron::runs`] shows it.
+    pub async fn run(&self, job: &Name, by: &Name) -> Result<Timestamp> {
+        Ok(self.order(job, JobOrder::Run, "run", by).await?.at)
+    }
+
+    /// Has the job's ticks skipped until [`Cron::resume`]. Runs in progress go on.
+    pub async fn pause(&self, job: &Name, by: &Name) -> Result<()> {
+        self.order(job, JobOrder::Pause, "pause", by).await.map(drop)
+    }
+
+    /// Ends a [`Cron::pause`]. The ticks in between are not caught up on.
+    pub async fn resume(&self, job: &Name, by: &Name) -> Result<()> {
+        self.order(job, JobOrder::Resume, "resume", by).await.map(drop)
+    }
+
+    /// Has the job's runs stopped, and drops those that wait: all, or those of one tick. Returns
+    /// how many there were. None of them is retried.
+    pub async fn cancel(
+        &self,
+        job: &Name,
+        scheduled: Option<Timestamp>,
+        by: &Name,
+    ) -> Result<usize> {
+        Ok(self.order(job, JobOrder::Cancel(scheduled), "cancel", by).await?.cancelled)
+    }
+
+    /// Has the crontab of the live node labelled `node` put in force. That takes asking only when
+    /// nodes with new labels bring back an earlier crontab.
+    pub async fn activate(&self, node: &Name, by: &Name) -> Result<CrontabVersion> {
+        let what = format!("put the crontab of {} in force", node.as_str());
+        self.store(node, &what, by, |replica| {
+            replica.prepare_activation(node).ok_or_else(|| Error::NoCrontab(node.clone()))
+        })
+        .await
+    }
+
+    async fn order(&self, job: &Name, order: JobOrder, verb: &str, by: &Name) -> Result<Prepared> {
+        let what = format!("{verb} the job '{}'", job.as_str());
+        self.store(job, &what, by, |replica| match replica.prepare(job, order) {
+            Ok(mut prepared) => Ok((std::mem::take(&mut prepared.commit), prepared)),
+            Err(Refusal::NoSuchJob) => Err(Error::NoSuchJob(job.clone())),
+            Err(Refusal::Job(flaw)) => Err(Error::Job(job.clone(), flaw)),
+        })
+        .await
+    }
+
+    /// A commit in doubt is not tried again, since a second `run` would be a second run.
+    async fn store<T>(
+        &self,
+        subject: &Name,
+        what: &str,
+        by: &Name,
+        prepare: impl Fn(&Replica) -> Result<(Commit, T)>,
+    ) -> Result<T> {
+        let mut replica = self.read().await?;
+        for _ in 0..ORDER_ATTEMPTS {
+            let (mut commit, result) = prepare(&replica)?;
+            let event = Event::new(crate::node::wall(), EventKind::Ordered, subject, what);
+            keys::announce(&mut commit.writes, [&Event { by: Some(by.clone()), ..event }]);
+            if let Answer::Committed(_) = self.cluster().records(Request::Commit(commit)).await? {
+                return Ok(result);
+            }
+            self.refresh(&mut replica).await?;
+        }
+        Err(StoreError::new(StoreErrorKind::Refused, "others keep changing it; try again").into())
+    }
+
+    async fn read(&self) -> Result<Replica> {
+        let mut replica = Replica::default();
+        self.refresh(&mut replica).await?;
+        Ok(replica)
+    }
+
+    async fn refresh(&self, replica: &mut Replica) -> Result<()> {
+        replica.mark_stale();
+        while !replica.accept(self.cluster().records(replica.request()).await?)? {}
+        Ok(())
+    }
+
+    async fn ticks(&self, log: Log, entries: usize) -> Result<Vec<RunRecord>> {
+        let limit = u32::try_from(entries).unwrap_or(u32::MAX).min(PAGE_RECORDS);
+        let found = self.controller.scan(Scan { limit, ..log.scan.clone() }, entries).await?;
+        Ok(log.ticks(&found))
+    }
+
+    fn cluster(&self) -> &Cluster {
+        self.controller.cluster()
+    }
+}
+
+fn keep_last(ticks: &mut Vec<RunRecord>, count: usize) {
+    ticks.sort_by(|one, other| {
+        (one.scheduled, &one.job, &one.node).cmp(&(other.scheduled, &other.job, &other.node))
+    });
+    ticks.drain(..ticks.len().saturating_sub(count));
+}

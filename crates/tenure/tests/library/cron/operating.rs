@@ -1,0 +1,92 @@
+//! What operators see and ask for.
+
+use tenure::Error;
+use tenure::node::{Order, Progress};
+use tenure::records::{Answer, Request, Scan};
+
+use super::*;
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_job_skips_its_ticks_and_can_be_run_by_hand() {
+    let mut site = Site::start(&["a"], [line("job", EVERY_TEN_SECONDS)]).await;
+    let (cron, job, by) = (site.cron(), name("job"), name("tester"));
+    cron.pause(&job, &by).await.unwrap();
+    wait(10).await;
+    let asked = cron.run(&job, &by).await.unwrap();
+    wait(1).await;
+    let status = site.status("job").await;
+    assert!(
+        status.paused && status.last_scheduled == Some(asked) && status.last_success > Some(asked)
+    );
+    // With no node there to see the end of the pause.
+    site.shut_down("a").await;
+    wait(10).await;
+    cron.resume(&job, &by).await.unwrap();
+    site.add("a").await;
+    wait(10).await;
+    assert_eq!(site.outcomes("job").await, [Outcome::Skipped, Outcome::Succeeded].repeat(2));
+    assert_eq!(cron.pause(&name("typo"), &by).await, Err(Error::NoSuchJob(name("typo"))));
+    let events = cluster(&site.memory.host()).controller().unwrap().events(99).await.unwrap();
+    assert!(events.iter().any(|event| event.text == "tester asked to pause the job 'job'"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_run_is_stopped_and_not_retried() {
+    let options = Options { retries: 2, rerun: true, ..Options::default() };
+    let site =
+        Site::start(&["a", "b"], [line("job", EVERY_TEN_SECONDS).with(options).taking(99)]).await;
+    let (cron, job, by) = (site.cron(), name("job"), name("tester"));
+    assert_eq!(cron.cancel(&job, None, &by).await, Ok(0));
+    wait(30).await;
+    assert_eq!(cron.cancel(&job, Some(site.starts("job")[1].tick), &by).await, Ok(1));
+    wait(1).await;
+    assert_eq!(
+        site.outcomes("job").await,
+        [Outcome::Running, Outcome::Cancelled, Outcome::Running]
+    );
+    assert_eq!(cron.cancel(&job, None, &by).await, Ok(2));
+    wait(5).await;
+    assert_eq!(site.outcomes("job").await, [Outcome::Cancelled; 3]);
+    assert_eq!((site.starts("job").len(), site.stage().hooks.len()), (3, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_moves_the_jobs_at_once_and_ends_with_the_last_run() {
+    let site = Site::start(&["a", "b"], [line("job", EVERY_TEN_SECONDS).taking(25)]).await;
+    wait(10).await;
+    let controller = cluster(&site.memory.host()).controller().unwrap();
+    let ticket = controller.order(&Order::Drain(name("a")), &name("tester")).await.unwrap();
+    assert!(matches!(ticket.wait(seconds(20)).await, Ok(Progress::Pending(_))));
+    assert_eq!(ticket.wait(seconds(5)).await, Ok(Progress::Done));
+    assert_eq!(Vec::from_iter(site.starts("job").iter().map(|it| &*it.node)), ["a", "b", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopping_node_lets_its_runs_finish_up_to_a_limit() {
+    let lines = [line("long", NEVER_SOON).taking(999), line("short", NEVER_SOON).taking(20)];
+    let mut site = Site::start(&["a"], lines).await;
+    for job in ["long", "short"] {
+        site.cron().run(&name(job), &name("tester")).await.unwrap();
+    }
+    wait(1).await;
+    let since = tokio::time::Instant::now();
+    site.shut_down("a").await;
+    assert_eq!(since.elapsed().as_secs(), 60);
+    assert_eq!(site.outcomes("short").await, [Outcome::Succeeded]);
+    assert_eq!(site.runs("long").await[0].reason.as_deref(), Some("its node shut down"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn history_and_output_are_bounded() {
+    let idle = (0..4999).map(|n| line(&format!("idle-{n}"), NEVER_SOON));
+    let site = Site::start(&["a"], idle.chain([line("job", EVERY_SECOND)])).await;
+    wait(40).await;
+    assert_eq!(site.audit("job", 1).await, [(Outcome::Succeeded, 20)].into());
+    let stored =
+        cluster(&site.memory.host()).records(Request::Scan(Scan::under("cron/run/"))).await;
+    assert!(matches!(stored, Ok(Answer::Page(page)) if page.records.len() == 20));
+
+    let tail = "é".repeat(Exit::OUTPUT_BYTES / 2 - 1) + "!";
+    let long = Exit::success().with_output("é".repeat(9999) + &tail);
+    assert_eq!(long, Exit::success().with_output(tail));
+}
