@@ -1,10 +1,14 @@
 //! Durable queues whose clients never see a failover.
 
-#[expect(dead_code, reason = "its users are on their way")]
+#[allow(dead_code, reason = "its users are on their way")]
 mod carrier;
+#[allow(dead_code, unused_imports, reason = "its users are on their way")]
+mod dial;
 
 pub use tenure_queue::protocol::{QueueStatus, Refusal, Totals};
 pub use tenure_queue::{
     Attributes, Destination, DestinationError, DestinationKind, Group, Message, MessageError,
     Priority, limits,
 };
+
+pub use self::dial::{Access, Choice, Credentials, DialError, DialErrorKind, Policy, Tls};
