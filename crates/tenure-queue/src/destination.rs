@@ -51,6 +51,9 @@ const DEFAULT: &str = "default";
 const DEAD: &str = ".dead";
 
 impl Group {
+    /// The name of the group that a destination is in unless it names another.
+    pub const DEFAULT: &str = DEFAULT;
+
     /// Checks `name`.
     pub fn new(name: &str) -> Result<Self, DestinationError> {
         let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);

@@ -14,9 +14,11 @@ mod destination;
 pub mod limits;
 mod message;
 pub mod protocol;
+mod rights;
 pub mod selector;
 pub mod session;
 pub mod stomp;
 
 pub use destination::{Destination, DestinationError, DestinationKind, Group};
 pub use message::{Attributes, Message, MessageError, Priority};
+pub use rights::{Pattern, PatternError, Rights};

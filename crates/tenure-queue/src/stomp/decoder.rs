@@ -112,6 +112,11 @@ impl Decoder {
         self.buffer(bytes.len()).extend_from_slice(bytes);
     }
 
+    /// Drops what is in the buffer.
+    pub fn clear(&mut self) {
+        (self.start, self.seen, self.part) = (self.buffer.len(), 0, Part::Command);
+    }
+
     /// How many bytes are not yet part of a frame that was taken.
     pub fn buffered(&self) -> usize {
         self.buffer.len() - self.start

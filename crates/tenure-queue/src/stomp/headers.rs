@@ -86,7 +86,9 @@ fn kind(name: &str) -> Kind {
     match name {
         "destination" | "content-length" | "receipt" | "transaction" | "message-id"
         | "subscription" | "ack" | "timestamp" | "redelivered" | "persistent" | "priority"
-        | "expires" | "delay" | KEY | COUNT | DUPLICATE_ID | DELAY | "" => Kind::Protocol,
+        | "expires" | "browser" | "delay" | KEY | COUNT | DUPLICATE_ID | DELAY | "" => {
+            Kind::Protocol
+        }
         "original-destination"
         | "original-subscription"
         | "original-message-id"
@@ -190,11 +192,22 @@ pub fn write_posting(frame: FrameWriter<'_>, posting: &Posting) {
 
 /// Ends a MESSAGE frame with `delivery`. The caller has written `subscription` and `destination`.
 pub fn write_delivery(frame: FrameWriter<'_>, delivery: &Delivery) {
+    write_delivery_as(frame, delivery, "");
+}
+
+/// As [`write_delivery`], with ids that end in `suffix`.
+pub(super) fn write_delivery_as(frame: FrameWriter<'_>, delivery: &Delivery, suffix: &str) {
     let attributes = delivery.message.attributes();
     let truth = |is_so: bool| if is_so { b"true".as_slice() } else { b"false" };
     let frame = frame
-        .plain("message-id", |out| delivery.id.message.write(|it| out.extend(it.as_bytes())))
-        .plain("ack", |out| delivery.id.write(|it| out.extend(it.as_bytes())))
+        .plain("message-id", |out| {
+            delivery.id.message.write(|it| out.extend(it.as_bytes()));
+            out.extend(suffix.as_bytes());
+        })
+        .plain("ack", |out| {
+            delivery.id.write(|it| out.extend(it.as_bytes()));
+            out.extend(suffix.as_bytes());
+        })
         .number("timestamp", delivery.stored_at)
         .number(TOKEN, delivery.token.get())
         .plain("redelivered", |out| out.extend(truth(delivery.count() > 1)))

@@ -2,10 +2,15 @@
 
 mod decoder;
 mod frame;
+pub mod front;
 pub mod headers;
+mod pulse;
+mod relay;
 pub mod resuming;
 mod writer;
 
 pub use self::decoder::{Decoder, FrameError, HEAD_BYTES};
 pub use self::frame::{Frame, HeartBeat, Version};
-pub use self::writer::FrameWriter;
+pub use self::pulse::Pulse;
+pub use self::relay::Relay;
+pub use self::writer::{FrameWriter, first_length};

@@ -71,6 +71,17 @@ impl<'a> FrameWriter<'a> {
     }
 }
 
+/// The length of the frame or heart-beat that `written`, the work of a [`FrameWriter`], starts with.
+pub fn first_length(written: &[u8]) -> usize {
+    let find = |needle: &[u8], bytes| memchr::memmem::find(bytes, needle);
+    let body = find(b"\n\n", written).filter(|_| written[0] != b'\n').map(|end| end + 2);
+    let Some(body) = body else { return written.len().min(1) };
+    let mut lines = written[..body].split(|&byte| byte == b'\n');
+    let digits = lines.find_map(|line| line.strip_prefix(b"content-length:"));
+    let length = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+    length.or_else(|| find(&[0], &written[body..])).map_or(written.len(), |it: usize| body + it + 1)
+}
+
 fn escape(out: &mut Vec<u8>, text: &str, version: Version, is_name: bool) {
     let is_special = |byte: &u8| matches!(byte, b'\\' | b':' | b'\n' | b'\r' | 0);
     let mut rest = text.as_bytes();
