@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use tenure::basis::{Finding, Level};
+use tenure::cron::{Cron, Timestamp};
 use tenure::node::{Order, Progress};
 use tenure::{Cluster, Grant, Lease, MemberId, MemberInfo, Name, Successor, Token};
 use utoipa::ToSchema;
@@ -55,6 +56,26 @@ pub struct Moved {
 pub struct Ordered {
     pub done: bool,
     pub detail: String,
+}
+
+/// What an operator can ask of the scheduled jobs.
+pub enum JobOrder {
+    Run(Name),
+    Pause(Name),
+    Resume(Name),
+    Cancel(Name, Option<Timestamp>),
+    Activate(Name),
+}
+
+/// What came of an order for the scheduled jobs.
+#[derive(Serialize, ToSchema)]
+pub struct JobOrdered {
+    /// False if there was nothing to cancel.
+    pub done: bool,
+    pub detail: String,
+    /// The tick of a run that was asked for.
+    #[schema(value_type = Option<String>)]
+    pub scheduled: Option<Timestamp>,
 }
 
 /// The result of one of the doctor's checks.
@@ -172,6 +193,34 @@ impl Ordered {
             (_, Order::Move(name, _)) => format!("'{name}' has moved"),
         };
         Self { done: *progress == Progress::Done, detail }
+    }
+}
+
+impl JobOrdered {
+    pub async fn give(cron: &Cron, order: &JobOrder, by: &Name) -> tenure::Result<Self> {
+        let done = |detail| Self { done: true, detail, scheduled: None };
+        Ok(match order {
+            JobOrder::Run(job) => {
+                let at = cron.run(job, by).await?;
+                Self { scheduled: Some(at), ..done(format!("'{job}' is to run now, as of {at}")) }
+            }
+            JobOrder::Pause(job) => {
+                cron.pause(job, by).await?;
+                done(format!("'{job}' is paused"))
+            }
+            JobOrder::Resume(job) => {
+                cron.resume(job, by).await?;
+                done(format!("'{job}' is resumed"))
+            }
+            JobOrder::Cancel(job, tick) => match cron.cancel(job, *tick, by).await? {
+                0 => Self { done: false, ..done(format!("'{job}' has no run to cancel")) },
+                1 => done(format!("one run of '{job}' is being cancelled")),
+                count => done(format!("{count} runs of '{job}' are being cancelled")),
+            },
+            JobOrder::Activate(node) => {
+                done(format!("version {} is in force", cron.activate(node, by).await?))
+            }
+        })
     }
 }
 

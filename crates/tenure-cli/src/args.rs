@@ -1,5 +1,7 @@
 //! The command line.
 
+mod cron;
+
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::num::NonZeroU32;
@@ -10,6 +12,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use tenure::{Escaped, LeaseConfig, Name, Store, parse_duration};
 
+pub use self::cron::{Cron, CronCheck, CronCommand, Crontabs};
 use crate::failure::{Failure, Result};
 use crate::http::parse_address;
 
@@ -93,7 +96,7 @@ pub enum Command {
         /// The lease
         name: Name,
     },
-    /// Be a node: run the config file's services together with the cluster's other nodes
+    /// Be a node: run services and crontabs together with the cluster's other nodes
     Serve(Serve),
     /// Show the cluster at a glance
     Status,
@@ -103,6 +106,9 @@ pub enum Command {
     /// List, start, stop, restart or move services
     #[command(subcommand)]
     Service(ServiceCommand),
+    /// Check a crontab, or list, run, pause or cancel its jobs
+    #[command(subcommand)]
+    Cron(Cron),
     /// Show who led, what moved, why, and who asked
     Events {
         /// How many past events to show
@@ -127,6 +133,8 @@ pub struct Serve {
     pub http: Option<SocketAddr>,
     #[command(flatten)]
     pub ttl: Ttl,
+    #[command(flatten)]
+    pub crontabs: Crontabs,
 }
 
 #[derive(Debug, Subcommand)]

@@ -68,6 +68,9 @@ impl From<Error> for Failure {
             }
             Error::Name(_) | Error::Config(_) | Error::Group | Error::Path | Error::Value => USAGE,
             Error::AmbiguousLabel(..) | Error::Service(..) | Error::TooManyServices => USAGE,
+            Error::Job(..) | Error::NoSuchJob(_) | Error::NoCrontab(_) | Error::TooManyJobs => {
+                USAGE
+            }
             Error::Order(
                 OrderError::Stopped(_) | OrderError::CannotTake(..) | OrderError::NowhereElse(_),
             ) => NO,

@@ -4,6 +4,7 @@ mod answers;
 mod args;
 mod commands;
 mod config;
+mod crontab;
 mod failure;
 mod http;
 mod log;

@@ -1,7 +1,9 @@
 //! `status`, `node` and `service`.
 
+use serde::Serialize;
+use tenure::cron::Listing;
 use tenure::node::{NodeStatus, Order, Overview, ServiceStatus};
-use tenure::{Escaped, Name};
+use tenure::{Cluster, Escaped, Name};
 
 use crate::answers::Ordered;
 use crate::args::{NodeCommand, Patience, ServiceCommand};
@@ -10,10 +12,20 @@ use crate::log;
 use crate::output::{self, word};
 use crate::settings::Settings;
 
+#[derive(Serialize)]
+struct Status<'a> {
+    #[serde(flatten)]
+    overview: &'a Overview,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cron: Option<&'a Listing>,
+}
+
 pub async fn status(settings: &Settings) -> Result<u8> {
-    let overview = overview(settings).await?;
+    let cluster = settings.open().await?;
+    let (overview, cron) = (overview(&cluster).await?, cluster.cron()?.list().await?);
+    let cron = cron.version.is_some().then_some(&cron);
     if settings.json {
-        output::json(&overview)?;
+        output::json(&Status { overview: &overview, cron })?;
     } else if overview.nodes.is_empty() {
         output::line(format!(
             "No node has joined the cluster '{}'. Start one with `tenure serve`.",
@@ -28,6 +40,7 @@ pub async fn status(settings: &Settings) -> Result<u8> {
             output::line("")?;
             services_table(&overview)?;
         }
+        cron.map(super::cron::summary).transpose()?;
     }
     Ok(failure::DONE)
 }
@@ -55,13 +68,13 @@ pub async fn service(settings: &Settings, command: ServiceCommand) -> Result<u8>
 }
 
 async fn list(settings: &Settings) -> Result<u8> {
-    let overview = overview(settings).await?;
+    let overview = overview(&settings.open().await?).await?;
     if settings.json { output::json(&overview.services) } else { services_table(&overview) }?;
     Ok(failure::DONE)
 }
 
-async fn overview(settings: &Settings) -> Result<Overview> {
-    let overview = settings.open().await?.controller()?.overview().await?;
+async fn overview(cluster: &Cluster) -> Result<Overview> {
+    let overview = cluster.controller()?.overview().await?;
     for (key, cause) in &overview.damaged {
         log::warn(format!("the record '{key}' is damaged: {cause}"));
     }

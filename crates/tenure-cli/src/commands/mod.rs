@@ -1,6 +1,8 @@
 //! The subcommands. Each returns its exit status.
 
 mod cluster;
+mod cron;
+mod crontabs;
 mod doctor;
 mod elect;
 mod events;
@@ -10,13 +12,14 @@ mod serve;
 mod store;
 mod supervised;
 
-use crate::args::{Cli, Command, StoreCommand};
+use crate::args::{Cli, Command, Cron, StoreCommand};
 use crate::failure::Result;
 use crate::log;
 use crate::settings::Settings;
 
 pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
     log::set_quiet(global.quiet);
+    let json = global.json;
     let settings = || Settings::resolve(global);
     match command {
         Command::Lock(lock) => supervised::lock(&settings()?, lock).await,
@@ -31,6 +34,8 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Status => cluster::status(&settings()?).await,
         Command::Node(command) => cluster::node(&settings()?, command).await,
         Command::Service(command) => cluster::service(&settings()?, command).await,
+        Command::Cron(Cron::Check(check)) => cron::check(check, json),
+        Command::Cron(Cron::Operate(command)) => cron::operate(&settings()?, command).await,
         Command::Events { count, follow } => events::events(&settings()?, count, follow).await,
         Command::Doctor(ttl) => doctor::doctor(&settings()?, ttl.config).await,
         Command::Store(StoreCommand::Restored { longest }) => {

@@ -9,8 +9,10 @@ use sd_notify::NotifyState;
 use tenure::node::{Node, NodeHandle, Service, SingletonOptions};
 use tenure::{LeaseConfig, MemberOptions, Name};
 
+use super::crontabs::{Loader, log_notice};
 use crate::args::Serve;
 use crate::config::ConfigFile;
+use crate::crontab::Runner;
 use crate::failure::{self, Failure, Result};
 use crate::http::{Credentials, Listener};
 use crate::log;
@@ -23,14 +25,16 @@ struct Server<'a> {
     config: LeaseConfig,
     pack: Arc<Pack>,
     credentials: Credentials,
+    crontabs: Loader,
 }
 
 pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
     let mut signals = Signals::catch()?;
     let listener = Listener::for_node(serve.http, &settings.file)?;
     let credentials = listener.credentials();
-    let server =
-        Server { settings, config: serve.ttl.config, pack: Pack::new(settings)?, credentials };
+    let (config, pack) = (serve.ttl.config, Pack::new(settings)?);
+    let crontabs = Loader::new(serve.crontabs, Runner::new(pack.clone(), config.duration()));
+    let server = Server { settings, config, pack, credentials, crontabs };
     let hung_up = Cell::new(false);
     let node = tokio::select! {
         node = server.start(listener) => node?,
@@ -44,6 +48,7 @@ pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
     tokio::select! {
         _ = stop_signal(&mut signals, || server.reload(&node)) => {}
         () = node.stop_requested() => {}
+        () = server.crontabs.follow(&node) => {}
     }
     notify(&[NotifyState::Stopping]);
     log::info("handing over, and shutting down");
@@ -54,6 +59,7 @@ pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
         }
         signal = interrupt(&mut signals) => abandon(signal),
     };
+    server.crontabs.runner.finish().await;
     watchdog.abort();
     Ok(status)
 }
@@ -62,6 +68,7 @@ impl Server<'_> {
     async fn start(&self, listener: Listener) -> Result<Node> {
         let file = &self.settings.file;
         let services = self.services(file)?;
+        let crontab = self.crontabs.load(file)?;
         let cluster = self.settings.open().await?;
         // An operator's `release` of a service leaves it the usual time to stop.
         let notice = SingletonOptions::default().stop_timeout + self.config.duration() / 10;
@@ -70,9 +77,13 @@ impl Server<'_> {
             .options(options)
             .address(listener.url())
             .on_event(|event| log::info(event))
+            .on_cron(log_notice)
             .on_trouble(|trouble| log::warn(trouble))
             .component(Name::new("sentinel").map_err(Failure::usage)?, self.pack.sentinel())
             .component(Name::new("http").map_err(Failure::usage)?, listener.into_component());
+        if let Some(loaded) = crontab {
+            builder = builder.crontab(self.crontabs.adopt(loaded));
+        }
         for (key, value) in &file.labels {
             builder = builder.label(key.clone(), value.clone());
         }
@@ -134,7 +145,11 @@ impl Server<'_> {
         let adopt_credentials = self.credentials.reread(&file)?;
         let services = self.services(&file)?;
         let count = services.len();
+        let crontab = self.crontabs.load(&file)?;
         node.set_services(services)?;
+        if let Some(loaded) = crontab {
+            node.set_crontab(self.crontabs.adopt(loaded));
+        }
         adopt_credentials();
         node.set_labels(file.labels);
         Ok(count)

@@ -1,5 +1,6 @@
 //! The config file.
 
+mod cron;
 mod service;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Deserializer, de};
 use tenure::{Name, Store, parse_duration};
 use toml::Spanned;
 
+use self::cron::CronConfig;
 pub use self::service::ServiceConfig;
 use crate::failure::{Failure, Result};
 use crate::http::{HttpConfig, Table};
@@ -34,6 +36,8 @@ pub struct ConfigFile {
     /// Read by [`ConfigFile::services`], so that a slip in one keeps no other command from working.
     #[serde(default, rename = "service")]
     _services: de::IgnoredAny,
+    #[serde(default, rename = "cron")]
+    _cron: de::IgnoredAny,
     #[serde(default)]
     pub http: Table<HttpConfig>,
     #[serde(skip)]
@@ -68,6 +72,15 @@ impl ConfigFile {
             service: BTreeMap<Name, Spanned<ServiceConfig>>,
         }
         self.parse().map(|Services { service }| service)
+    }
+
+    pub fn cron(&self) -> Result<CronConfig> {
+        #[derive(Deserialize)]
+        struct Cron {
+            #[serde(default)]
+            cron: CronConfig,
+        }
+        self.parse().map(|Cron { cron }| cron)
     }
 
     fn parse<T: de::DeserializeOwned>(&self) -> Result<T> {
@@ -136,7 +149,7 @@ impl<'de> Deserialize<'de> for Span {
 }
 
 /// Points out what a web page or a word processor puts in a line, and the eye passes over.
-fn pasted_character(line: &str) -> Option<String> {
+pub fn pasted_character(line: &str) -> Option<String> {
     line.chars().find_map(|character| {
         let kind = match character {
             '\u{2018}'..='\u{201f}' => "a curly quote",

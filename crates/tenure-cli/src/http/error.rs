@@ -33,6 +33,7 @@ pub enum Code {
     NoSuchRoute,
     NoSuchNode,
     NoSuchService,
+    NoSuchJob,
     NoSuchMember,
     MethodNotAllowed,
     TooSlow,
@@ -63,9 +64,11 @@ impl Code {
             Self::BadRequest => StatusCode::BAD_REQUEST,
             Self::Unauthorized => StatusCode::UNAUTHORIZED,
             Self::Forbidden | Self::ForeignOrigin | Self::ForeignHost => StatusCode::FORBIDDEN,
-            Self::NoSuchRoute | Self::NoSuchNode | Self::NoSuchService | Self::NoSuchMember => {
-                StatusCode::NOT_FOUND
-            }
+            Self::NoSuchRoute
+            | Self::NoSuchNode
+            | Self::NoSuchService
+            | Self::NoSuchJob
+            | Self::NoSuchMember => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::Ambiguous
@@ -108,7 +111,8 @@ impl From<Error> for Refusal {
             Error::AmbiguousLabel(..) | Error::Order(OrderError::Ambiguous(..)) => Code::Ambiguous,
             Error::Order(OrderError::NoSuchNode(_)) => Code::NoSuchNode,
             Error::Order(OrderError::NoSuchService(_)) => Code::NoSuchService,
-            Error::Order(_) => Code::Refused,
+            Error::NoSuchJob(_) => Code::NoSuchJob,
+            Error::Order(_) | Error::Job(..) | Error::NoCrontab(_) => Code::Refused,
             Error::NotHeld(_) | Error::Cancelled(_) => Code::NotHeld,
             Error::NoStandby(_) | Error::NoSuchStandby(..) => Code::NoStandby,
             Error::Lost(..) => Code::Lost,

@@ -11,6 +11,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use serde::Serialize;
+use tenure::cron::Listing;
 use tenure::node::{NodeState, Overview, ServiceState};
 use tenure::{Measurement, Member, MemberEvent, Name};
 
@@ -44,6 +45,7 @@ pub struct Readings {
     pub leases: Vec<(Name, Duration)>,
     /// A node's view, and the number of its remote members.
     pub node: Option<(Arc<Overview>, usize)>,
+    pub jobs: Option<Arc<Listing>>,
 }
 
 impl Metrics {
@@ -108,6 +110,9 @@ impl Metrics {
             registry.register("services", "The services, as this node last saw them", services);
             let remotes = ConstGauge::new(remotes as f64);
             registry.register("remote_members", "Members that programs keep here", remotes);
+        }
+        if let Some(jobs) = readings.jobs {
+            super::jobs::register(&mut registry, &jobs);
         }
         let mut text = String::new();
         encode(&mut text, &registry).expect("a string takes any text");

@@ -9,6 +9,7 @@ mod config;
 mod connections;
 mod error;
 mod gate;
+mod jobs;
 mod metrics;
 mod probes;
 mod remote;

@@ -8,13 +8,14 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
-use tenure::node::NodeHandle;
+use tenure::node::{NodeHandle, RESERVED};
 use tenure::{Member, Name};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::InPath;
+use super::jobs::Jobs;
 use super::metrics::{Metrics, Readings};
 use super::remote::Remotes;
 
@@ -22,6 +23,7 @@ pub struct Probes {
     member: Member,
     subject: Subject,
     metrics: Metrics,
+    jobs: Jobs,
 }
 
 enum Subject {
@@ -46,7 +48,7 @@ impl Probes {
 
     fn new(member: &Member, subject: Subject, metrics: Metrics) -> Self {
         metrics.follow(member);
-        Self { member: member.clone(), subject, metrics }
+        Self { member: member.clone(), subject, metrics, jobs: Jobs::default() }
     }
 
     pub fn routes(self) -> OpenApiRouter {
@@ -67,7 +69,11 @@ impl Probes {
         self.member.timing().is_some_and(|timing| timing.is_live(clock.now()))
     }
 
-    fn readings(&self) -> Readings {
+    async fn readings(&self) -> Readings {
+        let jobs = match &self.subject {
+            Subject::Lease(_) => None,
+            Subject::Node(..) => self.jobs.read(self.member.cluster()).await,
+        };
         let own = |name: Name| {
             let left = self.member.remaining(&name).unwrap_or(Duration::ZERO);
             (name, left)
@@ -75,12 +81,13 @@ impl Probes {
         let healthy = self.is_healthy();
         match &self.subject {
             Subject::Lease(name) => {
-                Readings { healthy, leases: vec![own(name.clone())], node: None }
+                Readings { healthy, leases: vec![own(name.clone())], node: None, jobs }
             }
             Subject::Node(node, remotes) => {
-                let names = node.services().into_iter().chain(Name::new("tenure/coordinator"));
+                let coordinator = Name::new(format!("{RESERVED}coordinator"));
+                let names = node.services().into_iter().chain(coordinator);
                 let leases = names.map(own).chain(remotes.leases()).collect();
-                Readings { healthy, leases, node: Some((node.view(), remotes.count())) }
+                Readings { healthy, leases, node: Some((node.view(), remotes.count())), jobs }
             }
         }
     }
@@ -127,9 +134,9 @@ async fn health_by_options(probes: State<Arc<Probes>>) -> Verdict {
     health(probes).await
 }
 
-/// This process's metrics. They need no store.
+/// This process's metrics. They are served even without the store.
 #[utoipa::path(get, path = "/metrics", tag = "probes",
     responses((status = 200, description = "Prometheus's text format", body = String)))]
 async fn metrics(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, CONTENT_TYPE)], probes.metrics.render(probes.readings()))
+    ([(header::CONTENT_TYPE, CONTENT_TYPE)], probes.metrics.render(probes.readings().await))
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustix::process::WaitOptions;
 use tenure::supervise::StopReason;
 use tenure::{Clock, Cluster, MemberId, Moment, Store, Token};
 use tokio::signal::unix::{Signal, SignalKind, signal};
@@ -21,6 +22,7 @@ struct Guard {
     children: Signal,
     member: Option<MemberId>,
     orphaned: bool,
+    next_brief: Option<Box<Brief>>,
 }
 
 /// The descriptor in `tenure guard N`. A guard starts with every command, so it skips the parser.
@@ -34,10 +36,10 @@ pub async fn main(socket: i32) -> Result<u8> {
     let socket = linux::become_guard(socket)
         .map_err(|_| Failure::usage("the guard is started by `tenure lock`, `run` and `serve`"))?;
     let (channel, children) = (Channel::new(socket)?, signal(SignalKind::child())?);
-    let mut guard = Guard { channel, children, member: None, orphaned: false };
+    let mut guard = Guard { channel, children, member: None, orphaned: false, next_brief: None };
     // If the store cannot be told, the leases lapse.
     let result = match guard.channel.receive().await {
-        Some(Order::Brief(brief)) => guard.serve(&brief).await,
+        Some(Order::Brief(brief)) => guard.serve(brief).await,
         Some(Order::Watch { place, mark, limit }) => guard.watch(&place, mark, limit).await,
         _ => Ok(()),
     };
@@ -45,22 +47,27 @@ pub async fn main(socket: i32) -> Result<u8> {
 }
 
 impl Guard {
-    async fn serve(&mut self, brief: &Brief) -> Result<()> {
+    async fn serve(&mut self, mut brief: Box<Brief>) -> Result<()> {
         let roll = brief.mark.map(|mark| Roll::inherit(mark.file).map(|roll| (roll, mark.offset)));
         let (roll, mut connection) = (roll.transpose()?, None);
         if brief.descriptors.is_some() {
             linux::limit_descriptors(brief.descriptors);
         }
         while let Some((token, valid_until)) = self.next_start().await {
-            let job = Job::start(brief, token, valid_until);
+            brief = self.next_brief.take().unwrap_or(brief);
+            let job = Job::start(&brief, token, valid_until);
             if roll.is_none() && connection.is_none() {
                 connection = connect_ahead(&brief.place);
             }
-            let ending = match job {
+            let (ending, stays) = match job {
                 Ok(job) => self.supervise(job).await,
-                Err(ending) => ending,
+                Err(ending) => (ending, false),
             };
             self.channel.send(&Report::Ended(ending));
+            if stays {
+                self.outlast_children().await;
+                break;
+            }
         }
         match (roll, self.member) {
             _ if !self.orphaned => Ok(()),
@@ -84,6 +91,7 @@ impl Guard {
             match self.channel.receive().await {
                 Some(Order::Member(member)) => self.member = Some(member),
                 Some(Order::Start { token, valid_until }) => return Some((token, valid_until)),
+                Some(Order::Brief(brief)) => self.next_brief = Some(brief),
                 Some(Order::Dismiss) => break,
                 // It was meant for a run that has just ended.
                 Some(_) => {}
@@ -93,16 +101,35 @@ impl Guard {
         None
     }
 
-    async fn supervise(&mut self, mut job: Job<'_>) -> Ending {
+    /// Returns how the run ended, and whether it has left processes that are to go on.
+    async fn supervise(&mut self, mut job: Job<'_>) -> (Ending, bool) {
         loop {
-            if let Some(ending) = job.act() {
-                return ending;
+            if let Some(ending) = job.act(self.orphaned) {
+                let stays = job.left_running;
+                if let Some(capture) = job.capture.take() {
+                    self.channel.send(&Report::Captured { output: capture.finish(), stays });
+                }
+                return (ending, stays);
             }
+            let deadline = job.next_deadline(self.orphaned);
             tokio::select! {
                 biased;
                 _ = self.children.recv() => job.reap().iter().for_each(|it| self.channel.send(it)),
                 order = self.channel.receive(), if !self.orphaned => self.obey(&mut job, order),
-                () = Clock::SYSTEM.sleep_until(job.supervisor.next_deadline()) => {}
+                () = Clock::SYSTEM.sleep_until(deadline) => {}
+                report = job.read_output() => report.iter().for_each(|it| self.channel.send(it)),
+            }
+        }
+    }
+
+    /// Stays their parent, or the node would inherit them and take them for a dead guard's.
+    async fn outlast_children(&mut self) {
+        while let Ok(reaped) = rustix::process::wait(WaitOptions::NOHANG) {
+            if reaped.is_none() {
+                tokio::select! {
+                    _ = self.children.recv() => {}
+                    order = self.channel.receive(), if !self.orphaned => self.orphaned = order.is_none(),
+                }
             }
         }
     }

@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -13,6 +14,7 @@ use tenure::supervise::{Action, Supervisor};
 use tenure::{Clock, Moment, Store, Token};
 
 use super::Plan;
+use super::chore::{Account, Capture};
 use super::linux::{self, Backstop, Tripwire};
 use super::protocol::{Brief, Ending, Report};
 use super::terminal::Terminal;
@@ -21,6 +23,12 @@ use crate::failure;
 
 pub struct Job<'a> {
     pub supervisor: Supervisor,
+    pub capture: Option<Capture>,
+    /// Whether a chore has ended and left processes in the background, which go on as under cron.
+    pub left_running: bool,
+    /// The exit status of a chore's shell. The chore lasts until its output is closed too.
+    held_status: Option<u8>,
+    timeout_at: Option<Moment>,
     environment: Environment<'a>,
     /// The command's first process, whose id also names its group.
     leader: Pid,
@@ -58,6 +66,7 @@ impl<'a> Environment<'a> {
 
     fn command(&self, words: &[OsString]) -> Command {
         let mut command = Command::new(&words[0]);
+        command.process_group(0);
         if let Some(directory) = &self.brief.plan.directory {
             command.current_dir(directory);
         }
@@ -71,17 +80,39 @@ impl<'a> Environment<'a> {
             .envs(self.brief.place.config.iter().map(|file| ("TENURE_CONFIG", file)));
         command
     }
+
+    /// It inherits nothing, and its own variables may name another store.
+    fn chore(&self, account: &Account) -> Command {
+        let Brief { plan, place, .. } = self.brief;
+        let mut command = Command::new(&plan.command[0]);
+        command.args(&plan.command[1..]).env_clear().env("TENURE_CLUSTER", place.cluster.as_str());
+        // Another user could read neither the file with the password nor the node's config file.
+        if !account.is_other() || self._secret.is_none() {
+            command.env("TENURE_STORE", &self.store);
+        }
+        let config = place.config.iter().filter(|_| !account.is_other());
+        command
+            .envs(config.map(|file| ("TENURE_CONFIG", file)))
+            .envs(plan.environment.iter().cloned())
+            .env("TENURE_LEASE", plan.lease.as_str())
+            .env("TENURE_TOKEN", self.token.to_string());
+        command
+    }
 }
 
 impl<'a> Job<'a> {
     pub fn start(brief: &'a Brief, token: Token, valid_until: Moment) -> Result<Self, Ending> {
-        let supervisor = Supervisor::start(Clock::SYSTEM.now(), brief.plan.policy, valid_until);
-        let supervisor = supervisor.ok_or(Ending::TooLate)?;
         let unsupervised = |error: io::Error| Ending::NotStarted {
             status: failure::OTHER,
             program: first_word(&brief.plan),
             cause: format!("cannot supervise it: {error}"),
         };
+        // This may wait for a directory service, so the time is read after it.
+        let chore = brief.plan.chore.as_ref();
+        let account = chore.map(|chore| Account::find(chore.user.as_deref())).transpose();
+        let (account, now) = (account.map_err(unsupervised)?, Clock::SYSTEM.now());
+        let supervisor = Supervisor::start(now, brief.plan.policy, valid_until);
+        let supervisor = supervisor.ok_or(Ending::TooLate)?;
         let environment = Environment::new(brief, token).map_err(unsupervised)?;
         let arm = |at| Backstop::new().and_then(|it| it.set(at).and(Ok((it, Tripwire::new()?))));
         let armed = supervisor.backstop().map(arm).transpose().map_err(unsupervised)?;
@@ -89,14 +120,24 @@ impl<'a> Job<'a> {
         let terminal = Terminal::open(brief.wrapper_group);
         let lent = terminal.as_ref().filter(|_| brief.foreground).and_then(Terminal::lendable);
 
-        let mut command = environment.command(&brief.plan.command);
+        let mut command = match &account {
+            Some(account) => environment.chore(account),
+            None => environment.command(&brief.plan.command),
+        };
         linux::prepare(&mut command, brief.ignored_signals.clone(), _tripwire.as_ref(), lent);
+        let capture =
+            chore.zip(account).map(|(it, who)| it.prepare(&mut command, &brief.plan, who));
+        let capture = capture.transpose().map_err(unsupervised)?;
         let child = command.spawn().map_err(|error| {
             lent.and(terminal.as_ref()).map(Terminal::restore);
             not_started(&brief.plan, &error)
         })?;
         Ok(Self {
             supervisor,
+            capture,
+            left_running: false,
+            held_status: None,
+            timeout_at: chore.and_then(|chore| chore.timeout).map(|timeout| now + timeout),
             environment,
             leader: Pid::from_child(&child),
             leader_reaped: false,
@@ -150,7 +191,8 @@ impl<'a> Job<'a> {
             let (child, status) = match waited {
                 Ok(Some(child)) => child,
                 // Orphans come to this process, so no child means no descendant.
-                Err(Errno::CHILD) => break self.supervisor.handle_tree_gone(),
+                Err(Errno::CHILD) => break self.all_gone(),
+                _ if self.held_status.is_some() => return self.settle_chore(),
                 _ if self.leader_reaped && !self.ending && self.check.is_none() => {
                     return Some(Report::LeftBehind);
                 }
@@ -161,7 +203,10 @@ impl<'a> Job<'a> {
             match exit.or(status.terminating_signal().map(failure::of_signal)) {
                 Some(status) if is_leader => {
                     self.leader_reaped = true;
-                    self.supervisor.handle_exit(Clock::SYSTEM.now(), status);
+                    match self.capture {
+                        Some(_) => self.held_status = Some(status),
+                        None => self.supervisor.handle_exit(Clock::SYSTEM.now(), status),
+                    }
                 }
                 Some(status) if self.check == Some(child) => {
                     self.check = None;
@@ -174,8 +219,44 @@ impl<'a> Job<'a> {
         report
     }
 
+    /// Reads some of a chore's output. If the future is dropped, nothing is lost.
+    pub async fn read_output(&mut self) -> Option<Report> {
+        let Some(capture) = &mut self.capture else { return std::future::pending().await };
+        capture.read().await;
+        if capture.is_open() { None } else { self.reap() }
+    }
+
+    fn all_gone(&mut self) {
+        if let Some(status) = self.held_status.take() {
+            self.supervisor.handle_exit(Clock::SYSTEM.now(), status);
+        }
+        self.supervisor.handle_tree_gone();
+    }
+
+    /// A chore's shell has exited, and others of its processes have not.
+    fn settle_chore(&mut self) -> Option<Report> {
+        if self.ending || self.capture.as_ref().is_some_and(Capture::is_open) {
+            return None;
+        }
+        if self.environment.brief.plan.policy.finish_on_loss {
+            self.left_running = true;
+            self.all_gone();
+            return None;
+        }
+        self.supervisor.handle_exit(Clock::SYSTEM.now(), self.held_status.take()?);
+        Some(Report::LeftBehind)
+    }
+
+    pub fn next_deadline(&self, orphaned: bool) -> Option<Moment> {
+        let timeout = self.timeout_at.filter(|_| orphaned);
+        timeout.into_iter().chain(self.supervisor.next_deadline()).min()
+    }
+
     /// Does what is due. Returns how the run ended, once it has.
-    pub fn act(&mut self) -> Option<Ending> {
+    pub fn act(&mut self, orphaned: bool) -> Option<Ending> {
+        if self.timeout_at.take_if(|at| orphaned && *at <= Clock::SYSTEM.now()).is_some() {
+            self.supervisor.handle_terminate(Clock::SYSTEM.now());
+        }
         while let Some(action) = self.supervisor.poll_action(Clock::SYSTEM.now()) {
             match action {
                 Action::Terminate => {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use tenure::supervise::{Policy, StopReason};
-use tenure::{Clock, Moment, Term};
+use tenure::{Clock, Moment, Term, Token};
 use tokio::process::{Child, Command};
 
 use super::linux::{self, Process};
@@ -42,6 +42,10 @@ impl GuardProcess {
                     .env_remove("WATCHDOG_PID");
                 command.stdin(Stdio::null());
             }
+            if matches!(first, Order::Brief(brief) if brief.plan.chore.is_some()) {
+                // It may outlive the node, whose log would then never end.
+                command.stdout(Stdio::null()).stderr(Stdio::null());
+            }
             let (channel, process) = (Channel::new(ours)?, command.spawn()?);
             let id = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
             let identity = id.map(linux::process).transpose()?.flatten();
@@ -53,6 +57,16 @@ impl GuardProcess {
         })?;
         guard.channel.send(first);
         Ok(guard)
+    }
+
+    pub fn begin(&mut self, token: Token, valid_until: Moment) {
+        self.channel.send(&Order::Start { token, valid_until });
+        self.wake();
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        self.enlisted.take_if(|_| !matches!(self.process.try_wait(), Ok(None)));
+        self.enlisted.is_some()
     }
 
     /// Between runs no deadline ends a guard that somebody has stopped, so it would never answer.
@@ -100,10 +114,7 @@ impl<'a> Messenger<'a> {
     }
 
     pub fn start(&self, guard: &mut GuardProcess) {
-        guard
-            .channel
-            .send(&Order::Start { token: self.term.token(), valid_until: self.valid_until });
-        guard.wake();
+        guard.begin(self.term.token(), self.valid_until);
     }
 
     /// If the future is dropped, nothing is lost.

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
@@ -134,8 +135,8 @@ pub fn become_guard(socket: RawFd) -> io::Result<UnixStream> {
     Ok(socket.into())
 }
 
-/// Has the guard's child start in its own process group, with the signals that it would have had
-/// without Tenure, tied to `tripwire`, and in the foreground of `terminal`.
+/// Has the guard's child start with the signals that it would have had without Tenure, tied to
+/// `tripwire`, and in the foreground of `terminal`. The child must lead a process group.
 pub fn prepare(
     command: &mut Command,
     ignored: Vec<i32>,
@@ -146,7 +147,7 @@ pub fn prepare(
     let terminal = terminal.map(|terminal| terminal.as_raw_fd());
     // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
     unsafe {
-        command.process_group(0).pre_exec(move || {
+        command.pre_exec(move || {
             for end in ends.into_iter().flatten() {
                 check(libc::fcntl(end, libc::F_SETOWN, -libc::getpid()))?;
             }
@@ -158,6 +159,30 @@ pub fn prepare(
             }
             mask(libc::SIG_SETMASK, Some(&[]));
             Ok(())
+        });
+    }
+}
+
+/// The ids of a user.
+pub struct Credentials {
+    pub user: libc::uid_t,
+    pub group: libc::gid_t,
+    pub groups: Vec<libc::gid_t>,
+}
+
+/// Has the child start a session, which has no terminal, take on `credentials`, and only then enter
+/// `directory`. It follows [`prepare`], since a tripwire keeps the rights of whoever tied it.
+pub fn log_in(command: &mut Command, credentials: Option<Credentials>, directory: CString) {
+    // SAFETY: the hook makes only plain system calls, allocates nothing, and owns what it points to.
+    unsafe {
+        command.pre_exec(move || {
+            check(libc::setsid())?;
+            if let Some(Credentials { user, group, groups }) = &credentials {
+                check(libc::setgroups(groups.len(), groups.as_ptr()))?;
+                check(libc::setgid(*group))?;
+                check(libc::setuid(*user))?;
+            }
+            check(libc::chdir(directory.as_ptr()))
         });
     }
 }

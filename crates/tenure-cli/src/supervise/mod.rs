@@ -10,8 +10,10 @@
 //! | the guard dies or freezes | the kernel, for the command's process group; the wrapper, for the rest |
 //! | both | the kernel, for the command's process group |
 //!
-//! A node is the wrapper of all its services, each with a guard of its own.
+//! A node is the wrapper of all its services and jobs, each with a guard of its own.
 
+mod chore;
+mod crew;
 pub mod guard;
 mod job;
 mod link;
@@ -24,6 +26,8 @@ mod terminal;
 mod tree;
 mod wrapper;
 
+pub use self::chore::{Account, Chore, Output};
+pub use self::crew::{Crew, Done};
 pub use self::pack::Pack;
 pub use self::plan::{HealthCheck, Plan, shell};
 pub use self::wrapper::Wrapper;

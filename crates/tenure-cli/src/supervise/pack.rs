@@ -23,7 +23,7 @@ use crate::settings::Settings;
 
 pub struct Pack {
     place: Place,
-    roll: Roll,
+    pub(super) roll: Roll,
     descriptors: Option<u64>,
     /// The bytes of the roll that guards have.
     offsets: Mutex<BTreeSet<u64>>,
@@ -55,14 +55,7 @@ impl Pack {
             messenger = Messenger::ready(&term, plan.policy) => messenger,
         };
         let Some(messenger) = messenger else { return node::Ending::Stopped };
-        let brief = |mark| {
-            Order::Brief(Box::new(Brief {
-                mark: Some(mark),
-                descriptors: self.descriptors,
-                ..Brief::new(self.place.clone(), plan)
-            }))
-        };
-        let (mut guard, offset) = match self.start_guard(brief) {
+        let (mut guard, offset) = match self.start_guard(|mark| self.brief(plan, mark)) {
             Ok(started) => started,
             Err(failure) => return node::Ending::Failed(failure.to_string()),
         };
@@ -83,16 +76,30 @@ impl Pack {
         ending.unwrap_or_else(|| node::Ending::Failed("its guard died".to_owned()))
     }
 
-    fn start_guard(&self, first: impl FnOnce(Mark) -> Order) -> Result<(GuardProcess, u64)> {
+    pub(super) fn brief(&self, plan: Plan, mark: Mark) -> Order {
+        Order::Brief(Box::new(Brief {
+            mark: Some(mark),
+            descriptors: self.descriptors,
+            ..Brief::new(self.place.clone(), plan)
+        }))
+    }
+
+    pub(super) fn mark(&self, offset: u64) -> Mark {
+        Mark { file: self.roll.0.as_raw_fd(), offset }
+    }
+
+    pub(super) fn start_guard(
+        &self,
+        first: impl FnOnce(Mark) -> Order,
+    ) -> Result<(GuardProcess, u64)> {
         let mut offsets = self.offsets();
         let offset = (0..).find(|offset| !offsets.contains(offset)).unwrap_or_default();
-        let mark = Mark { file: self.roll.0.as_raw_fd(), offset };
-        let guard = GuardProcess::start(&first(mark), Some(&self.roll.0))?;
+        let guard = GuardProcess::start(&first(self.mark(offset)), Some(&self.roll.0))?;
         offsets.insert(offset);
         Ok((guard, offset))
     }
 
-    fn offsets(&self) -> MutexGuard<'_, BTreeSet<u64>> {
+    pub(super) fn offsets(&self) -> MutexGuard<'_, BTreeSet<u64>> {
         self.offsets.lock().expect("nothing panics under this lock")
     }
 
@@ -151,7 +158,7 @@ async fn supervise(
                     return Some(node::Ending::Failed(format!("it could not start: {cause}")));
                 }
                 Report::LeftBehind => log::warn(LEFT_BEHIND),
-                Report::Suspended { .. } => {}
+                Report::Suspended { .. } | Report::Captured { .. } => {}
             },
             order = messenger.next() => guard.channel.send(&order),
             () = stop.requested(), if !stopping => {

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use tenure::Name;
 use tenure::supervise::{Health, Policy};
 
+use super::Chore;
+
 #[derive(Clone, Hash, Serialize, Deserialize)]
 pub struct Plan {
     pub lease: Name,
@@ -16,6 +18,7 @@ pub struct Plan {
     pub policy: Policy,
     pub directory: Option<OsString>,
     pub environment: Vec<(OsString, OsString)>,
+    pub chore: Option<Chore>,
 }
 
 /// A health check as the user gave it.
@@ -45,6 +48,7 @@ impl Plan {
             policy: Policy { duration, finish_on_loss: false, stop_timeout: None, health },
             directory: None,
             environment: Vec::new(),
+            chore: None,
         }
     }
 }

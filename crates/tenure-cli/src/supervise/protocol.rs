@@ -13,8 +13,8 @@ use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
-use super::Plan;
 use super::roll::Mark;
+use super::{Output, Plan};
 use crate::settings::Settings;
 
 /// Where the lease is. It travels on the socket because the URL may hold a password.
@@ -64,7 +64,7 @@ impl Brief {
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    /// Comes first, and makes a guard.
+    /// Comes first, and makes a guard. Between runs it says what to run next.
     Brief(Box<Brief>),
     /// Comes first, and makes a sentinel, which waits up to `limit` for the roll to clear.
     Watch {
@@ -93,7 +93,9 @@ pub enum Report {
     Suspended { had_terminal: bool },
     /// The command has ended by itself, and what it left running is being stopped.
     LeftBehind,
-    /// No process of the command is left.
+    /// Comes before a chore's end. The guard `stays` if the chore left processes in the background.
+    Captured { output: Output, stays: bool },
+    /// No process of the command is left, unless the guard stays.
     Ended(Ending),
 }
 

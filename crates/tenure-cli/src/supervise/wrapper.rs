@@ -83,6 +83,7 @@ impl Wrapper {
                 report = self.guard.channel.receive() => match report {
                     Some(Report::Suspended { had_terminal }) => self.suspend(had_terminal).await,
                     Some(Report::LeftBehind) => log::warn(LEFT_BEHIND),
+                    Some(Report::Captured { .. }) => {}
                     Some(Report::Ended(ending)) => return conclude(ending, ending_signal),
                     None => return self.recover().await.map(Some),
                 },

@@ -41,11 +41,12 @@ mod a_stepped_wall_clock_makes_no_second_holder_and_no_stall {
 }
 
 fn step_clocks(site: &Site) {
-    let start = |label| with_own_clock(site, label).script("begin; idle").start();
+    let start =
+        |label| with_own_clock(site, label, site.run(label, SHORT)).script("begin; idle").start();
     let holder = start("a");
     let first = site.began(1, "a");
     let standby = start("b");
-    let _shared_memory = SharedMemory([holder.id(), standby.id()]);
+    let _shared_memory = SharedMemory(vec![holder.id(), standby.id()]);
     standby.logged("waiting");
     // A SQLite store has no clock but its members'.
     let clocks =
@@ -79,28 +80,28 @@ fn step_clocks(site: &Site) {
 }
 
 /// Removes what libfaketime leaves behind for each of these processes.
-struct SharedMemory([u32; 2]);
+pub struct SharedMemory(pub Vec<u32>);
 
 impl Drop for SharedMemory {
     fn drop(&mut self) {
-        for id in self.0 {
+        for id in &self.0 {
             _ = std::fs::remove_file(format!("/dev/shm/faketime_shm_{id}"));
             _ = std::fs::remove_file(format!("/dev/shm/sem.faketime_sem_{id}"));
         }
     }
 }
 
-fn with_own_clock(site: &Site, label: &str) -> Launch {
+pub fn with_own_clock(site: &Site, label: &str, launch: Launch) -> Launch {
     let library = site.program("faketime -m -f +0 printenv LD_PRELOAD").finish().exits(0).stdout;
     set_clock(site, label, 0);
-    site.run(label, SHORT)
+    launch
         .env("LD_PRELOAD", library.trim())
         .env("FAKETIME_TIMESTAMP_FILE", site.path(&format!("{label}.clock")))
         .env("FAKETIME_NO_CACHE", "1")
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
 }
 
-fn set_clock(site: &Site, whose: &str, offset: i64) {
+pub fn set_clock(site: &Site, whose: &str, offset: i64) {
     if whose == "store" {
         site.sql(&format!(
             "CREATE OR REPLACE FUNCTION tenure.now() RETURNS bigint LANGUAGE sql AS

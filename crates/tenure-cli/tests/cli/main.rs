@@ -3,6 +3,7 @@
 mod bad_input;
 mod clocks;
 mod commands;
+mod cron;
 mod elections;
 mod harness;
 mod http;

@@ -34,7 +34,7 @@ impl Schedule {
     /// Reads five fields, six with the seconds first, or a word such as `@daily`. The fields are
     /// wall-clock time in `zone`.
     pub fn parse(text: &str, zone: TimeZone) -> Result<Self, ScheduleError> {
-        let mut words: Vec<&str> = spell_out(text.trim())?.split_whitespace().collect();
+        let mut words: Vec<&str> = spell_out(text.trim())?.split_ascii_whitespace().collect();
         match words.len() {
             5 => words.insert(0, "0"),
             6 => {}
@@ -69,7 +69,7 @@ impl Schedule {
 
     /// The schedule in words.
     pub fn describe(&self) -> String {
-        self.cron.pattern.describe()
+        self.cron.pattern.describe().trim_end_matches('.').to_owned()
     }
 }
 

@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use tenure::basis::MAX_VALUE_BYTES;
+use tenure::node::RESERVED;
 use tenure::{Election, Error, LeaseConfig, MemberId, Name, Token};
 use utoipa::{IntoParams, IntoResponses, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -241,8 +242,9 @@ async fn let_go(
 
 /// The value is published later, when there is nobody to refuse it to.
 fn checked(wish: Wish) -> Result<Wish, Refusal> {
-    if wish.name.as_str().starts_with("tenure/") {
-        return Err(Code::BadRequest.because("names that start with tenure/ are the nodes' own"));
+    if wish.name.as_str().starts_with(RESERVED) {
+        return Err(Code::BadRequest
+            .because(format!("names that start with {RESERVED} are the nodes' own")));
     }
     match &wish.value {
         Some(it) if it.len() > MAX_VALUE_BYTES || it.contains('\0') => Err(Error::Value.into()),

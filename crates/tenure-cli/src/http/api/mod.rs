@@ -1,5 +1,6 @@
 //! The routes under `/api/v1`, and the document that describes them.
 
+mod cron;
 mod events;
 mod leases;
 mod members;
@@ -69,6 +70,7 @@ impl App {
 pub fn routes(app: App, probes: Probes) -> Router {
     let api = OpenApiRouter::new()
         .merge(nodes::routes())
+        .merge(cron::routes())
         .merge(events::routes())
         .merge(leases::routes())
         .merge(members::routes())

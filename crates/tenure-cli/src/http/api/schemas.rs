@@ -81,3 +81,69 @@ pub struct Event {
     /// Who asked.
     by: Option<String>,
 }
+
+/// The crontab in force. Times are in RFC 3339, by the store's clock.
+#[derive(ToSchema)]
+pub struct Crontab {
+    now: String,
+    version: Option<String>,
+    activated: Option<String>,
+    nodes: Vec<CrontabNode>,
+    /// A local job has one entry for each node.
+    jobs: Vec<Job>,
+}
+
+#[derive(ToSchema)]
+pub struct CrontabNode {
+    /// Its label.
+    id: String,
+    version: String,
+    in_force: bool,
+    takes_work: bool,
+}
+
+#[derive(ToSchema)]
+pub struct Job {
+    name: String,
+    /// The time fields, or `@reboot`.
+    schedule: String,
+    zone: Option<String>,
+    local: bool,
+    paused: bool,
+    /// Where its next tick goes.
+    node: Option<String>,
+    next: Option<String>,
+    running: u32,
+    last_scheduled: Option<String>,
+    last_outcome: Option<String>,
+    last_node: Option<String>,
+    last_success: Option<String>,
+    /// The first tick since its last start that was missed, or is late.
+    overdue_since: Option<String>,
+}
+
+/// What became of one tick of a job.
+#[derive(ToSchema)]
+pub struct Tick {
+    job: String,
+    scheduled: String,
+    /// After a long outage, one entry stands for every tick through this one.
+    through: Option<String>,
+    manual: bool,
+    node: Option<String>,
+    /// `waiting`, `running`, `succeeded`, `failed`, `timed_out`, `cancelled`, `skipped`, `missed` or
+    /// `unknown`.
+    outcome: String,
+    /// Zero if it never started.
+    attempt: u32,
+    started: Option<String>,
+    /// In seconds.
+    duration: Option<f64>,
+    status: Option<i32>,
+    reason: Option<String>,
+    /// The end of it.
+    output: String,
+    /// The attempts before this one, if there were any.
+    #[schema(no_recursion, required = false)]
+    earlier: Vec<Tick>,
+}

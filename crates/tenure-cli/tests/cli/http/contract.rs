@@ -72,7 +72,7 @@ impl Tour {
         match value {
             Value::Null => is("null"),
             Value::Bool(_) => is("boolean"),
-            Value::Number(_) => is("integer"),
+            Value::Number(number) => is("number") || (is("integer") && !number.is_f64()),
             Value::String(_) if schema["enum"].is_array() => list("enum").any(|it| it == value),
             Value::String(_) => is("string"),
             Value::Array(items) => {
@@ -120,6 +120,18 @@ impl Tour {
         self.call("DELETE /api/v1/members/{id}", Value::Null, 204);
     }
 
+    fn steer_jobs(&mut self) {
+        for verb in ["pause", "resume", "cancel", "run"] {
+            self.call(&format!("POST /api/v1/cron/{verb}"), json!({ "job": "report" }), 200);
+        }
+        self.call("POST /api/v1/cron/activate", json!({ "node": "a" }), 200);
+        until("its last attempt has ended", || {
+            let runs = self.call("GET /api/v1/cron/runs?job=report&count=5", Value::Null, 200);
+            runs[0]["outcome"] == "failed"
+        });
+        self.call("GET /api/v1/cron", Value::Null, 200);
+    }
+
     fn give_orders(&mut self) {
         for (path, body) in [
             ("services/move", json!({ "name": "relay", "to": "b" })),
@@ -143,9 +155,11 @@ impl Tour {
 #[test]
 fn every_operation_answers_as_described() {
     let site = Site::sqlite();
+    site.write(".config/tenure/crontab", "# tenure: name=report retries=1\n0 0 30 2 * false\n");
     configure(
         &site,
-        "labels.zone = 'eu'\n[service.relay]\ncommand = ['sleep', '1000']\nprefer = 'a'",
+        "labels.zone = 'eu'\ncron.crontabs = ['crontab']\n\
+         [service.relay]\ncommand = ['sleep', '1000']\nprefer = 'a'",
     );
     let (node, _other) = (Server::node(&site, "a"), Server::node(&site, "b"));
     until("the service runs", || node.get("/leader/relay").status == 200);
@@ -157,6 +171,7 @@ fn every_operation_answers_as_described() {
     let mut tour = Tour { client, document, member: String::new(), succeeded: BTreeSet::new() };
     tour.read_everything();
     tour.be_a_member();
+    tour.steer_jobs();
     tour.give_orders();
 
     let mut described = BTreeSet::new();

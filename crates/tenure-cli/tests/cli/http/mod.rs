@@ -1,7 +1,7 @@
 //! HTTP, on real processes that listen on loopback.
 
 mod access;
-mod client;
+pub mod client;
 mod configuring;
 mod contract;
 mod events;

@@ -39,7 +39,7 @@ impl Site {
 
     /// Waits for a coordinator too, so the first node is the one.
     #[track_caller]
-    fn join(&self, label: &str, launch: Launch) -> Process {
+    pub fn join(&self, label: &str, launch: Launch) -> Process {
         let node = launch.start();
         node.logged(&format!("node {label} joined"));
         self.await_node(label, "active");
@@ -49,20 +49,20 @@ impl Site {
 
     /// What a command that only reads prints. A busy machine can make the store seem unreachable.
     #[track_caller]
-    fn look(&self, words: &str) -> Value {
+    pub fn look(&self, words: &str) -> Value {
         let answered =
             || Some(self.tenure(words).arg("--json").finish()).filter(|it| it.status != Some(69));
         wait_for("the store answers", answered).exits(0).json()
     }
 
     #[track_caller]
-    fn status(&self) -> Value {
+    pub fn status(&self) -> Value {
         self.look("status")
     }
 
     /// Gives an order that must be carried out, and returns what is printed.
     #[track_caller]
-    fn order(&self, words: &str) -> String {
+    pub fn order(&self, words: &str) -> String {
         self.tenure(words).label("desk").finish().exits(0).stdout
     }
 

@@ -1,0 +1,251 @@
+//! `cron`.
+
+use std::time::Duration;
+
+use jiff::tz::TimeZone;
+use serde::Serialize;
+use tenure::cron::{Cron, Exit, JobStatus, Listing, Outcome, RunRecord, Timestamp};
+use tenure::{Escaped, Name, format_duration};
+
+use crate::answers::{JobOrder, JobOrdered};
+use crate::args::{CronCheck, CronCommand};
+use crate::crontab::{self, Entry, Source};
+use crate::failure::{self, Failure, Result};
+use crate::output;
+use crate::settings::Settings;
+
+const POLL: Duration = Duration::from_millis(200);
+
+/// One line of a crontab, as `cron check` explains it.
+#[derive(Serialize)]
+struct Explained<'a> {
+    file: String,
+    line: usize,
+    name: &'a Name,
+    user: Option<&'a str>,
+    command: &'a str,
+    stdin: Option<&'a str>,
+    schedule: String,
+    zone: Option<&'a str>,
+    description: String,
+    next: Vec<String>,
+}
+
+/// Needs no store, and none of the users that the file names.
+pub fn check(check: CronCheck, json: bool) -> Result<u8> {
+    let sources: Vec<_> = check.files.into_iter().map(|it| Source::new(it, check.system)).collect();
+    let (entries, from) = (crontab::read(&sources)?, check.from.unwrap_or_else(Timestamp::now));
+    for (name, entry) in &entries {
+        _ = entry.job(name, |_| async { Exit::success() })?;
+    }
+    let explained = entries.iter().map(|(name, it)| explain(name, it, from, check.count.into()));
+    if json {
+        output::json(&explained.collect::<Vec<_>>())?;
+        return Ok(failure::DONE);
+    }
+    for (line, (_, entry)) in explained.zip(&entries) {
+        output::line(format!("{}:{}: {}", Escaped(&line.file), line.line, line.name))?;
+        let zone = line.zone.map(|zone| format!(" ({zone})")).unwrap_or_default();
+        let never = entry.schedule.as_ref().is_some_and(|it| it.next_after(from).is_none());
+        let facts = [
+            ("runs", Some(line.command.to_owned())),
+            ("as", line.user.map(str::to_owned)),
+            ("stdin", line.stdin.map(str::to_owned)),
+            ("when", Some(line.description + &zone)),
+            ("where", entry.options.local.then(|| "on every node".to_owned())),
+            ("next", never.then(|| "never".to_owned())),
+        ];
+        let facts = facts.into_iter().filter_map(|(what, text)| Some((what, text?)));
+        for (what, text) in facts.chain(line.next.into_iter().map(|next| ("next", next))) {
+            output::line(format!("  {what:5}  {}", Escaped(&text)))?;
+        }
+    }
+    if entries.is_empty() {
+        output::line("There are no jobs.")?;
+    }
+    Ok(failure::DONE)
+}
+
+fn explain<'a>(name: &'a Name, entry: &'a Entry, from: Timestamp, count: usize) -> Explained<'a> {
+    let schedule = entry.schedule.as_ref();
+    let next = schedule.into_iter().flat_map(|schedule| {
+        std::iter::successors(schedule.next_after(from), |&at| schedule.next_after(at))
+            .map(|at| at.display_with_offset(schedule.zone().to_offset(at)).to_string())
+    });
+    Explained {
+        file: entry.file.display().to_string(),
+        line: entry.line,
+        name,
+        user: entry.user.as_deref(),
+        command: &entry.command,
+        stdin: entry.stdin.as_deref(),
+        schedule: schedule.map_or("@reboot".to_owned(), ToString::to_string),
+        zone: schedule.and_then(|it| it.zone().iana_name()),
+        description: schedule.map_or("On each node, when it starts".to_owned(), |it| it.describe()),
+        next: next.take(count).collect(),
+    }
+}
+
+pub async fn operate(settings: &Settings, command: CronCommand) -> Result<u8> {
+    let cron = settings.open().await?.cron()?;
+    let (order, wait) = match command {
+        CronCommand::List => return list(settings, &cron).await,
+        CronCommand::Runs { job, count, output } => {
+            let runs = cron.runs(job.as_ref(), count as usize).await?;
+            return show_runs(settings, &runs, output).map(|()| failure::DONE);
+        }
+        CronCommand::Run { job, wait } => (JobOrder::Run(job), wait),
+        CronCommand::Pause { job } => (JobOrder::Pause(job), false),
+        CronCommand::Resume { job } => (JobOrder::Resume(job), false),
+        CronCommand::Cancel { job, scheduled } => (JobOrder::Cancel(job, scheduled), false),
+        CronCommand::Activate { node } => (JobOrder::Activate(node), false),
+    };
+    let ordered = JobOrdered::give(&cron, &order, &settings.operator()).await?;
+    if let (JobOrder::Run(job), Some(scheduled), true) = (&order, ordered.scheduled, wait) {
+        return await_run(settings, &cron, job, scheduled).await;
+    }
+    if settings.json {
+        output::json(&ordered)?;
+    }
+    if !ordered.done {
+        return Err(Failure::new(failure::NO, ordered.detail));
+    }
+    if !settings.json {
+        output::line(&ordered.detail)?;
+    }
+    Ok(failure::DONE)
+}
+
+async fn await_run(settings: &Settings, cron: &Cron, job: &Name, at: Timestamp) -> Result<u8> {
+    let is_open = |run: &RunRecord| matches!(run.outcome, Outcome::Waiting | Outcome::Running);
+    let mut seen = false;
+    loop {
+        let mut runs = cron.runs(Some(job), usize::MAX).await?;
+        runs.retain(|run| run.manual && run.scheduled == at);
+        if seen && runs.is_empty() {
+            return Err(Failure::new(failure::NO, "the run is no longer in the job's history"));
+        }
+        seen = !runs.is_empty();
+        if seen && !runs.iter().any(is_open) {
+            show_runs(settings, &runs, true)?;
+            let succeeded = runs.iter().all(|run| run.outcome == Outcome::Succeeded);
+            return Ok(if succeeded { failure::DONE } else { failure::NO });
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+async fn list(settings: &Settings, cron: &Cron) -> Result<u8> {
+    let listing = cron.list().await?;
+    match listing.version {
+        _ if settings.json => output::json(&listing)?,
+        None => {
+            output::line("No crontab is in force. Start a node with `tenure serve --crontab`.")?
+        }
+        Some(_) => {
+            output::line(format!("{}\n", versions(&listing)))?;
+            jobs_table(listing.jobs.iter())?;
+        }
+    }
+    Ok(failure::DONE)
+}
+
+/// The part of `tenure status`: every job if they are few, else those that need a look.
+pub fn summary(listing: &Listing) -> Result<()> {
+    const MOST: usize = 20;
+    output::line(format!("\n{}\n", versions(listing)))?;
+    let is_fine = |job: &&JobStatus| {
+        job.overdue_since.is_none() && job.last_outcome.is_none_or(|it| it == Outcome::Succeeded)
+    };
+    let (fine, others): (Vec<_>, Vec<_>) = listing.jobs.iter().partition(is_fine);
+    jobs_table(others.into_iter().chain(fine).take(MOST))?;
+    if let Some(more @ 1..) = listing.jobs.len().checked_sub(MOST) {
+        output::line(format!("and {more} more: see `tenure cron list`"))?;
+    }
+    Ok(())
+}
+
+fn versions(listing: &Listing) -> String {
+    let labels = |in_force: bool| {
+        let nodes = listing.nodes.iter().filter(|node| node.in_force == in_force);
+        nodes.map(|node| node.id.to_string()).collect::<Vec<_>>().join(", ")
+    };
+    let version = listing.version.map(|it| it.to_string()).unwrap_or_default();
+    let (with, without) = (labels(true), labels(false));
+    let with = if with.is_empty() { "no node, so its ticks are missed" } else { &with };
+    let without = if without.is_empty() { without } else { format!("; another is on {without}") };
+    format!("crontab: version {version}, on {with}{without}")
+}
+
+fn jobs_table<'a>(jobs: impl Iterator<Item = &'a JobStatus>) -> Result<()> {
+    let zone = TimeZone::system();
+    let time = |at: Option<Timestamp>| at.map(|at| local(at, &zone)).unwrap_or_default();
+    let row = |job: &JobStatus| {
+        let states = [
+            ("paused", job.paused),
+            ("running", job.running > 0),
+            ("overdue", job.overdue_since.is_some()),
+        ];
+        let states: Vec<_> = states.iter().filter(|it| it.1).map(|it| it.0).collect();
+        let zone = job.zone.as_deref().unwrap_or_default();
+        [
+            job.name.to_string(),
+            Escaped(format!("{} {zone}", job.schedule).trim_end()).to_string(),
+            states.join(", "),
+            time(job.next),
+            text(&job.node),
+            time(job.last_scheduled),
+            text(&job.last_outcome),
+            text(&job.last_node),
+        ]
+    };
+    output::table(
+        ["JOB", "SCHEDULE", "STATE", "NEXT", "NODE", "LAST", "OUTCOME", "RAN ON"],
+        jobs.map(row),
+    )
+}
+
+fn show_runs(settings: &Settings, runs: &[RunRecord], with_output: bool) -> Result<()> {
+    if settings.json {
+        return output::json(&runs);
+    }
+    let zone = TimeZone::system();
+    let attempts = || runs.iter().flat_map(|run| run.earlier.iter().chain([run]));
+    let row = |run: &RunRecord| {
+        let last_line = run.output.lines().rfind(|line| !line.trim().is_empty());
+        let notes = [
+            run.manual.then(|| "by hand".to_owned()),
+            run.through.map(|last| format!("and every tick through {}", local(last, &zone))),
+            run.reason.clone().filter(|_| run.status.is_none()),
+            last_line.map(|line| line.chars().take(80).collect()),
+        ];
+        [
+            run.job.to_string(),
+            local(run.scheduled, &zone),
+            run.outcome.to_string(),
+            text(&run.node),
+            text(&Some(run.attempt).filter(|&attempt| attempt > 0)),
+            text(&run.duration.map(format_duration)),
+            text(&run.status),
+            Escaped(&notes.into_iter().flatten().collect::<Vec<_>>().join("; ")).to_string(),
+        ]
+    };
+    let header = ["JOB", "SCHEDULED", "OUTCOME", "NODE", "TRY", "TOOK", "STATUS", "OUTPUT"];
+    output::table(header, attempts().map(row))?;
+    for run in attempts().filter(|run| with_output && !run.output.is_empty()) {
+        let at = local(run.scheduled, &zone);
+        output::line(format!("\n{} at {at}, try {}:", run.job, run.attempt))?;
+        for line in run.output.lines() {
+            output::line(format!("  {}", Escaped(&line.replace('\t', "    "))))?;
+        }
+    }
+    Ok(())
+}
+
+fn local(at: Timestamp, zone: &TimeZone) -> String {
+    at.display_with_offset(zone.to_offset(at)).to_string()
+}
+
+fn text(value: &Option<impl ToString>) -> String {
+    value.as_ref().map(ToString::to_string).unwrap_or_default()
+}
