@@ -66,6 +66,27 @@ pub struct Outcome {
     pub stopped: Option<StopReason>,
 }
 
+/// What Linux tells of a process in `/proc/PID/stat`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProcessStat {
+    /// Its parent's id.
+    pub parent: i32,
+    /// Its process group.
+    pub group: i32,
+    /// Clock ticks since boot, which tell it from an earlier process with the same id.
+    pub started: u64,
+}
+
+impl ProcessStat {
+    /// Reads that file's contents. The program's name in them may hold any bytes.
+    pub fn parse(contents: &[u8]) -> Option<Self> {
+        let contents = String::from_utf8_lossy(contents);
+        let mut fields = contents.rsplit_once(')')?.1.split_whitespace();
+        let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
+        Some(Self { parent, group, started: fields.nth(16)?.parse().ok()? })
+    }
+}
+
 /// What the guard must do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Action {

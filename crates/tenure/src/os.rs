@@ -12,6 +12,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags};
 use rustix::time::ClockId;
+use tenure_core::supervise::ProcessStat;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -42,7 +43,7 @@ pub fn own_process() -> Option<String> {
 
 fn start_time(pid: Pid) -> Option<u64> {
     let stat = fs::read(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
-    String::from_utf8_lossy(&stat).rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()
+    Some(ProcessStat::parse(&stat)?.started)
 }
 
 /// What this kernel says of a process named by [`own_process`].

@@ -19,6 +19,7 @@ use std::ptr;
 use rustix::io::FdFlags;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
 use tenure::Moment;
+use tenure::supervise::ProcessStat;
 
 /// Missing from the libc crate; the same on every architecture but PA-RISC.
 const F_SETSIG: libc::c_int = 10;
@@ -275,12 +276,8 @@ fn unless_gone<T>(read: io::Result<T>) -> io::Result<Option<T>> {
 
 pub fn process(id: Pid) -> io::Result<Option<Process>> {
     let stat = unless_gone(fs::read(format!("/proc/{}/stat", id.as_raw_nonzero())))?;
-    Ok(stat.and_then(|stat| {
-        let stat = String::from_utf8_lossy(&stat);
-        let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-        let (parent, group) = (fields.nth(1)?.parse().ok()?, fields.next()?.parse().ok()?);
-        Some(Process { id, parent, group, started: fields.nth(16)?.parse().ok()? })
-    }))
+    let stat = stat.as_deref().and_then(ProcessStat::parse);
+    Ok(stat.map(|ProcessStat { parent, group, started }| Process { id, parent, group, started }))
 }
 
 /// Finds a process's children.

@@ -2,9 +2,10 @@
 
 use rustix::process::Signal;
 use serde_json::json;
-use tenure_lab::Postgres;
 
-use crate::harness::{LONG, RENEWAL, Route, SHORT, Site, is_alive, on_both_stores, until};
+use crate::harness::{
+    LONG, Outage, RENEWAL, Route, SHORT, Site, is_alive, on_both_stores, through_outages, until,
+};
 
 on_both_stores!(
     a_cut_off_holder_gets_term_then_kill_before_anyone_else_starts,
@@ -115,47 +116,24 @@ fn work_that_must_finish_outlives_its_lease(site: &Site) {
     assert_eq!(site.story(), ["a began", "b began", "a finished"]);
 }
 
-mod everyone_rejoins_after_ten_outages {
-    use super::{Postgres, Site, is_alive, json, until};
+through_outages!(everyone_rejoins_after_ten_outages);
 
-    #[test]
-    fn sqlite() {
-        let site = Site::sqlite();
-        survive(&site, |_, lapse| {
-            let _lock = site.write_lock();
-            lapse();
-        });
-    }
-
-    #[test]
-    #[ignore = "needs PostgreSQL: run cargo xtask test"]
-    fn postgres() {
-        let mut server = Postgres::builder().setting("fsync", "off").start().unwrap();
-        let site = Site::on(&server.fresh_database().unwrap());
-        survive(&site, |round, lapse| {
-            if round % 2 == 0 { server.stop() } else { server.crash() }.unwrap();
-            lapse();
-            server.start_again().unwrap();
-        });
-    }
-
-    /// A lapse that a busy machine adds changes nothing here, so the lease can be very short.
-    fn survive(site: &Site, mut outage: impl FnMut(usize, &dyn Fn())) {
-        let _members = ["a", "b"].map(|it| site.run(it, "2s").script("begin; idle").start());
-        let is_whole = || {
-            let Some(run) = site.runs().pop().filter(|run| is_alive(run.command)) else {
-                return false;
-            };
-            let (lease, other) = (site.owner("job"), if run.who == "a" { "b" } else { "a" });
-            lease["token"] == run.token && lease["standbys"] == json!([other])
+/// A lapse that a busy machine adds changes nothing here, so the lease can be very short.
+fn everyone_rejoins_after_ten_outages(site: &Site, outage: Outage<'_>) {
+    let _members = ["a", "b"].map(|it| site.run(it, "2s").script("begin; idle").start());
+    let is_whole = || {
+        let Some(run) = site.runs().pop().filter(|run| is_alive(run.command)) else {
+            return false;
         };
-        let is_idle = || site.runs().iter().all(|run| !is_alive(run.command));
-        until("one leads and one stands by", is_whole);
-        for round in 0..10 {
-            outage(round, &|| until("the command is stopped", is_idle));
-            until("one leads and one stands by again", is_whole);
-        }
-        let runs = site.runs();
-        assert!(runs.len() > 10 && runs.is_sorted_by(|a, b| a.token < b.token), "{runs:?}");
+        let (lease, other) = (site.owner("job"), if run.who == "a" { "b" } else { "a" });
+        lease["token"] == run.token && lease["standbys"] == json!([other])
+    };
+    let is_idle = || site.runs().iter().all(|run| !is_alive(run.command));
+    until("one leads and one stands by", is_whole);
+    for round in 0..10 {
+        outage(round % 2 == 1, &|| until("the command is stopped", is_idle));
+        until("one leads and one stands by again", is_whole);
     }
+    let runs = site.runs();
+    assert!(runs.len() > 10 && runs.is_sorted_by(|a, b| a.token < b.token), "{runs:?}");
 }

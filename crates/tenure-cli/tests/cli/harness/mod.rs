@@ -56,3 +56,38 @@ macro_rules! on_both_stores {
     )+};
 }
 pub(crate) use on_both_stores;
+
+/// Takes the store away for as long as the closure runs. A server crashes if the flag is set.
+pub type Outage<'a> = &'a mut dyn FnMut(bool, &dyn Fn());
+
+/// Like [`on_both_stores`], for a function that also takes an [`Outage`].
+macro_rules! through_outages {
+    ($body:ident) => {
+        mod $body {
+            use $crate::harness::Site;
+
+            #[test]
+            fn sqlite() {
+                let site = Site::sqlite();
+                super::$body(&site, &mut |_, meanwhile| {
+                    let _lock = site.write_lock();
+                    meanwhile();
+                });
+            }
+
+            #[test]
+            #[ignore = "needs PostgreSQL: run cargo xtask test"]
+            fn postgres() {
+                let builder = tenure_lab::Postgres::builder().setting("fsync", "off");
+                let mut server = builder.start().unwrap();
+                let site = Site::on(&server.fresh_database().unwrap());
+                super::$body(&site, &mut |crash, meanwhile| {
+                    if crash { server.crash() } else { server.stop() }.unwrap();
+                    meanwhile();
+                    server.start_again().unwrap();
+                });
+            }
+        }
+    };
+}
+pub(crate) use through_outages;

@@ -1,11 +1,11 @@
 //! Whatever fails, a service's tree is gone before the service starts elsewhere.
 
 use rustix::process::Signal;
-use tenure_lab::Postgres;
 
 use super::{CONFIG, IDLE, items, service};
 use crate::harness::{
-    LONG, Process, SHORT, Site, is_alive, on_both_stores, parent_of, signal, until, wait_for,
+    LONG, Outage, Process, SHORT, Site, is_alive, on_both_stores, parent_of, signal,
+    through_outages, until, wait_for,
 };
 
 /// Leaves an orphan that ignores TERM, in a session of its own.
@@ -131,40 +131,19 @@ fn a_cut_off_node_stops_its_work_before_it_starts_elsewhere(site: &Site) {
     assert_eq!(site.running("one", &["a"]).token, rescued.token);
 }
 
-mod services_stop_in_an_outage_and_return_after_it {
-    use super::*;
+through_outages!(services_stop_in_an_outage_and_return_after_it);
 
-    #[test]
-    fn sqlite() {
-        let site = Site::sqlite();
-        survive(&site, |lapse| {
-            let _lock = site.write_lock();
-            lapse();
-        });
+fn services_stop_in_an_outage_and_return_after_it(site: &Site, outage: Outage<'_>) {
+    let (names, labels) = (["one", "two"], ["a", "b"]);
+    site.write(CONFIG, names.map(|name| service(name, IDLE)).concat());
+    let _nodes = labels.map(|label| site.join(label, site.serve(label, SHORT)));
+    let before = names.map(|name| site.running(name, &labels));
+    outage(true, &|| {
+        until("all is stopped", || site.runs().iter().all(|it| !is_alive(it.command)))
+    });
+    for (name, before) in names.iter().zip(before) {
+        until("it runs again", || site.running(name, &labels).token > before.token);
     }
-
-    #[test]
-    #[ignore = "needs PostgreSQL: run cargo xtask test"]
-    fn postgres() {
-        let mut server = Postgres::builder().setting("fsync", "off").start().unwrap();
-        let site = Site::on(&server.fresh_database().unwrap());
-        survive(&site, |lapse| {
-            server.crash().unwrap();
-            lapse();
-            server.start_again().unwrap();
-        });
-    }
-
-    fn survive(site: &Site, outage: impl FnOnce(&dyn Fn())) {
-        let (names, labels) = (["one", "two"], ["a", "b"]);
-        site.write(CONFIG, names.map(|name| service(name, IDLE)).concat());
-        let _nodes = labels.map(|label| site.join(label, site.serve(label, SHORT)));
-        let before = names.map(|name| site.running(name, &labels));
-        outage(&|| until("all is stopped", || site.runs().iter().all(|it| !is_alive(it.command))));
-        for (name, before) in names.iter().zip(before) {
-            until("it runs again", || site.running(name, &labels).token > before.token);
-        }
-        labels.iter().for_each(|label| site.await_node(label, "active"));
-        assert_eq!(items(&site.status()["nodes"]).count(), 2);
-    }
+    labels.iter().for_each(|label| site.await_node(label, "active"));
+    assert_eq!(items(&site.status()["nodes"]).count(), 2);
 }
