@@ -10,6 +10,7 @@
 //!
 //! Applications use `tenure::queue`, not this crate.
 
+pub mod broker;
 mod destination;
 pub mod limits;
 mod message;
@@ -18,6 +19,7 @@ mod rights;
 pub mod selector;
 pub mod session;
 pub mod stomp;
+pub mod stored;
 
 pub use destination::{Destination, DestinationError, DestinationKind, Group};
 pub use message::{Attributes, Message, MessageError, Priority};

@@ -69,6 +69,11 @@ struct Parts<'a> {
 }
 
 impl Priority {
+    /// Zero.
+    pub const LOWEST: Self = Self(0);
+    /// Nine.
+    pub const HIGHEST: Self = Self(9);
+
     /// The number.
     pub fn get(self) -> u8 {
         self.0

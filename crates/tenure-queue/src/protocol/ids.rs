@@ -33,13 +33,16 @@ pub struct MessageId {
     pub offset: u64,
 }
 
-/// One delivery of a message. Its text is the message's id, `-`, and `returns`.
+/// One delivery of a message. Its text is the message's id, `-` or if it is fleeting `~`, and
+/// `returns`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeliveryId {
     /// The message.
     pub message: MessageId,
     /// How often it has come back to its queue.
     pub returns: u32,
+    /// Whether the message was in its owner's memory only, so that a crash leaves nothing to settle.
+    pub fleeting: bool,
 }
 
 /// Text that is no id of its kind.
@@ -63,7 +66,7 @@ impl DeliveryId {
     /// As [`MessageId::write`].
     pub fn write(&self, mut put: impl FnMut(&str)) {
         self.message.write(&mut put);
-        put("-");
+        put(if self.fleeting { "~" } else { "-" });
         put(itoa::Buffer::new().format(self.returns));
     }
 }
@@ -90,8 +93,13 @@ impl FromStr for DeliveryId {
     type Err = IdError;
 
     fn from_str(text: &str) -> Result<Self, IdError> {
-        let (message, returns) = text.rsplit_once('-').ok_or(IdError)?;
-        Ok(Self { message: message.parse()?, returns: returns.parse().map_err(|_| IdError)? })
+        let (message, returns) = text.rsplit_once(['-', '~']).ok_or(IdError)?;
+        let fleeting = text[message.len()..].starts_with('~');
+        Ok(Self {
+            message: message.parse()?,
+            returns: returns.parse().map_err(|_| IdError)?,
+            fleeting,
+        })
     }
 }
 

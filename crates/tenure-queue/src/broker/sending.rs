@@ -1,0 +1,192 @@
+//! Taking messages in.
+
+use std::collections::BTreeSet;
+
+use sha2::{Digest as _, Sha256};
+
+use super::batch::ITEM_BYTES;
+use super::operations::Halt;
+use super::owner::Owner;
+use crate::limits::{STORED_BYTES, TRANSACTION_SENDS};
+use crate::protocol::{DeliveryId, Posting, QueueId, Refusal, Verdict};
+use crate::selector::Candidate;
+use crate::stored::{Chunk, Digest, Entry, LaneId, QueueName, Size};
+use crate::{DestinationKind, Message};
+
+/// Delays end on a multiple of this many milliseconds, so that messages can share a record.
+const DUE_STEP: u64 = 10;
+
+fn digest(posting: &Posting) -> Option<Digest> {
+    let id = posting.duplicate_id.as_ref()?;
+    let parts = [posting.destination.as_str(), "\0", id];
+    let hash = parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    hash.first_chunk().copied()
+}
+
+impl Owner {
+    /// Takes all of `postings`, or none. It waits for room in each queue, unless the same operation
+    /// makes that room with `settlements`, or they are `None` because the store has the messages
+    /// already.
+    pub fn send(
+        &mut self,
+        postings: &[Posting],
+        settlements: Option<&[(Verdict, DeliveryId)]>,
+    ) -> Result<(), Halt> {
+        let mut copies = std::mem::take(&mut self.batch.spare);
+        copies.clear();
+        let planned = self.plan(postings, &mut copies).and_then(|()| match settlements {
+            Some(settlements) => self.require_room(&copies, settlements),
+            None => Ok(()),
+        });
+        if planned.is_ok() {
+            let mut copies = copies.iter().peekable();
+            for (index, posting) in postings.iter().enumerate() {
+                let is_new = self.note(posting);
+                while let Some(&(_, queue)) = copies.next_if(|copy| copy.0 == index) {
+                    if is_new {
+                        self.post(queue, posting);
+                    }
+                }
+            }
+        }
+        self.batch.spare = copies;
+        planned
+    }
+
+    /// Finds the queues that get each posting.
+    fn plan(
+        &mut self,
+        postings: &[Posting],
+        copies: &mut Vec<(usize, QueueId)>,
+    ) -> Result<(), Halt> {
+        let mut bytes = 0;
+        for (index, posting) in postings.iter().enumerate() {
+            let Posting { destination, message, .. } = posting;
+            let before = copies.len();
+            if digest(posting).is_some_and(|digest| self.state.duplicates.contains(&digest)) {
+                continue;
+            } else if destination.kind() == DestinationKind::Topic {
+                self.require_own_group(destination)?;
+                let candidate = Candidate { message, id: None, stored_at: self.now.wall, count: 1 };
+                let wants = |id: &&QueueId| {
+                    let queue = self.queues.get(id).filter(|queue| !queue.is_deaf);
+                    queue.is_some_and(|it| {
+                        it.selector.as_ref().is_none_or(|it| it.matches(&candidate))
+                    })
+                };
+                let subscriptions = self.topics.get(destination).into_iter().flatten();
+                copies.extend(subscriptions.filter(wants).map(|&id| (index, id)));
+            } else {
+                let known = self.names.get(&QueueName::Queue(destination.clone())).copied();
+                let keep = |id| copies.iter().any(|copy| copy.1 == id);
+                let id = known.map_or_else(|| self.make_queue(destination, keep), Ok)?;
+                copies.push((index, id));
+            }
+            bytes += (copies.len() - before) * (message.size() + ITEM_BYTES);
+            if bytes > STORED_BYTES {
+                return Err(Refusal::TooLarge.into());
+            }
+        }
+        let record = |&(index, queue): &(usize, QueueId)| {
+            let Posting { message, delay, .. } = &postings[index];
+            (queue, message.attributes().priority, *delay)
+        };
+        let is_scattered = copies.len() > TRANSACTION_SENDS
+            && copies.iter().map(record).collect::<BTreeSet<_>>().len() > TRANSACTION_SENDS;
+        if is_scattered { Err(Refusal::TooLarge.into()) } else { Ok(()) }
+    }
+
+    fn require_room(
+        &self,
+        copies: &[(usize, QueueId)],
+        settlements: &[(Verdict, DeliveryId)],
+    ) -> Result<(), Halt> {
+        let mut checked = BTreeSet::new();
+        for &(_, id) in copies {
+            if self.is_full(id) && checked.insert(id) {
+                let leaves =
+                    |it: &&(_, DeliveryId)| it.0 == Verdict::Ack && it.1.message.queue == id;
+                let coming = copies.iter().filter(|copy| copy.1 == id).count();
+                if coming > settlements.iter().filter(leaves).count() {
+                    return Err(Halt::Stalled);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_full(&self, id: QueueId) -> bool {
+        let (size, settings) = (self.size(id), &self.charter.settings);
+        size.messages >= settings.max_messages || size.bytes >= settings.max_bytes
+    }
+
+    /// All that the queue has: waiting, held and delayed.
+    pub fn size(&self, id: QueueId) -> Size {
+        let (Some(stored), Some(queue)) = (self.state.queues.get(&id), self.queues.get(&id)) else {
+            return Size::default();
+        };
+        let lanes = stored.lanes.values().map(|it| (it.live.len(), it.bytes));
+        let fleeting = queue.shelves.values().map(|it| (it.fleeting.len(), it.fleeting_bytes));
+        let sizes = lanes.chain(fleeting).map(|(messages, bytes)| Size { messages, bytes });
+        sizes.fold(stored.delayed + queue.unpacked, |sum, size| sum + size)
+    }
+
+    /// Remembers the caller's id, and returns whether the posting is new.
+    fn note(&mut self, posting: &Posting) -> bool {
+        // A receipt stands for a commit even if nobody subscribes.
+        self.batch.must_commit |= posting.message.attributes().persistent;
+        let Some(digest) = digest(posting) else { return true };
+        let is_new = !self.state.duplicates.contains(&digest);
+        if is_new {
+            self.record(Entry::Noted {
+                digest,
+                keep: self.charter.settings.duplicate_window as u32,
+            });
+        }
+        is_new
+    }
+
+    fn post(&mut self, id: QueueId, posting: &Posting) {
+        self.queues.entry(id).and_modify(|queue| queue.totals.sent += 1);
+        let message = posting.message.clone();
+        if posting.delay.is_zero() {
+            return self.append(id, message);
+        }
+        self.count_unpacked(id, &message);
+        let delay = u64::try_from(posting.delay.as_millis()).unwrap_or(u64::MAX);
+        let due = (self.now.wall.saturating_add(delay) / DUE_STEP).saturating_add(1);
+        let due = due.saturating_mul(DUE_STEP);
+        let chunk =
+            self.batch.delaying.entry((id, due)).or_insert_with(|| Chunk::new(self.now.wall));
+        chunk.push(chunk.messages().len() as u64, message);
+        if chunk.weight() >= Chunk::FULL
+            && let Some(chunk) = self.batch.delaying.remove(&(id, due))
+        {
+            self.pack_delayed(id, due, &chunk);
+        }
+    }
+
+    pub fn append(&mut self, queue: QueueId, message: Message) {
+        let attributes = message.attributes();
+        let lane = LaneId { queue, priority: attributes.priority };
+        let Some(stored) = self.state.lane_mut(lane) else { return };
+        let offset = stored.next;
+        stored.next += 1;
+        let fresh = || (Chunk::new(self.now.wall), false);
+        self.batch.filling.entry(lane).or_insert_with(fresh).1 |= attributes.persistent;
+        self.count_unpacked(queue, &message);
+        let Some((chunk, _)) = self.batch.filling.get_mut(&lane) else { return };
+        chunk.push(offset, message);
+        if chunk.weight() >= Chunk::FULL
+            && let Some((chunk, is_persistent)) = self.batch.filling.remove(&lane)
+        {
+            self.pack_chunk(lane, chunk, is_persistent);
+        }
+    }
+
+    fn count_unpacked(&mut self, id: QueueId, message: &Message) {
+        self.batch.bytes += message.size() + ITEM_BYTES;
+        let size = Size::of(1, message.size());
+        self.queues.entry(id).and_modify(|queue| queue.unpacked = queue.unpacked + size);
+    }
+}
