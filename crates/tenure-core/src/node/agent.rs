@@ -44,6 +44,7 @@ pub struct Agent {
     /// Each commit is followed by a read, which settles it whatever its answer was.
     must_read: bool,
     stop_requested: bool,
+    drain_order: Option<bool>,
     lane: Lane,
     in_flight: Option<Sent>,
     read_at: Moment,
@@ -85,6 +86,7 @@ impl Agent {
             changed: true,
             must_read: true,
             stop_requested: false,
+            drain_order: None,
             lane: Lane::IDLE,
             in_flight: None,
             read_at: Moment::ZERO,
@@ -223,6 +225,16 @@ impl Agent {
         self.stop_requested
     }
 
+    /// Whether operators have drained this run of the node or resumed it, as it last read.
+    pub fn drain_order(&self) -> Option<bool> {
+        self.drain_order
+    }
+
+    /// What the node says of itself, but for its work.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
     fn request_at(&self) -> Option<Moment> {
         let due = if self.is_reported() { self.read_at } else { Moment::ZERO };
         self.report.token.and(self.lane.ready_at(Some(due)))
@@ -274,6 +286,7 @@ impl Agent {
         let settled = planted!(settled, EventsResent => settled.saturating_sub(1));
         self.unstored.retain(|&(number, _)| number > settled);
         self.stop_requested |= state.node_intents.get(&self.id).is_some_and(|it| it.stop);
+        self.drain_order = state.node_intents.get(&self.id).and_then(|it| it.drained);
         self.changed = true;
         self.follow_plan();
     }

@@ -134,6 +134,9 @@ pub struct Report {
     /// Its crontab, if it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crontab: Option<CronReport>,
+    /// The groups of queues that it owns.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub queue_groups: BTreeSet<String>,
 }
 
 /// What a node says of its crontab.
@@ -161,6 +164,7 @@ impl Report {
             token: None,
             events: 0,
             crontab: None,
+            queue_groups: BTreeSet::new(),
         }
     }
 }

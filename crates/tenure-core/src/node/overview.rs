@@ -46,6 +46,8 @@ pub struct NodeStatus {
     pub components: Vec<ComponentStatus>,
     /// The services that it is starting, running or stopping.
     pub work: Vec<Name>,
+    /// The groups of queues that it owns.
+    pub queue_groups: Vec<String>,
 }
 
 /// One component of a node.
@@ -174,12 +176,13 @@ fn node_status(
     let drained = state.is_drained(node);
     let planned = state.plans.get(&node).is_some_and(|plan| !plan.services.is_empty());
     let has_runs = report.crontab.is_some_and(|crontab| !crontab.vacated);
+    let has_work = !report.work.is_empty() || !report.queue_groups.is_empty();
     let how = match (overdue, report.phase) {
         (None, _) | (_, Phase::Stopped | Phase::Failed) => NodeState::Down,
         (Some(true), _) => NodeState::Overdue,
         _ if state.is_leaving(node) => NodeState::Draining,
         (_, Phase::Starting) => NodeState::Starting,
-        _ if drained && (planned || has_runs || !report.work.is_empty()) => NodeState::Draining,
+        _ if drained && (planned || has_runs || has_work) => NodeState::Draining,
         _ if drained => NodeState::Drained,
         _ => NodeState::Active,
     };
@@ -195,6 +198,12 @@ fn node_status(
         version: report.version.clone(),
         components: components.map(|(name, state)| ComponentStatus { name, state }).collect(),
         work: report.work.keys().filter(|_| how != NodeState::Down).cloned().collect(),
+        queue_groups: report
+            .queue_groups
+            .iter()
+            .filter(|_| how != NodeState::Down)
+            .cloned()
+            .collect(),
     }
 }
 

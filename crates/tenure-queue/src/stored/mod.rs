@@ -82,6 +82,11 @@ pub(crate) fn decode<T: serde::de::DeserializeOwned>(payload: &[u8]) -> Result<T
     }
 }
 
+/// The key of a record that exists from the first use of `group` on.
+pub fn first_key(group: &crate::Group) -> String {
+    Keys::new(group).journal(0)
+}
+
 /// Reads `payload` as each kind of record, past its checksum, and says whether it is any. For
 /// fuzzing: no input may make it panic.
 pub fn check(payload: &[u8]) -> bool {

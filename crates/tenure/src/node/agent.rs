@@ -138,6 +138,11 @@ impl Core {
         }
     }
 
+    #[cfg(feature = "queues")]
+    pub fn read<T>(&self, read: impl FnOnce(&Agent) -> T) -> T {
+        read(&lock(&self.agent))
+    }
+
     fn input(&self, input: impl FnOnce(&mut Agent)) {
         input(&mut lock(&self.agent));
         self.changed.notify_one();

@@ -34,6 +34,8 @@ mod agent;
 mod builder;
 mod controller;
 mod coordinator;
+#[cfg(feature = "queues")]
+mod queues;
 mod service;
 
 use std::sync::Arc;

@@ -4,6 +4,8 @@
 mod carrier;
 #[allow(dead_code, unused_imports, reason = "its users are on their way")]
 mod dial;
+#[allow(dead_code, unused_imports, reason = "its users are on their way")]
+mod groups;
 
 pub use tenure_queue::protocol::{QueueStatus, Refusal, Totals};
 pub use tenure_queue::{
@@ -12,3 +14,4 @@ pub use tenure_queue::{
 };
 
 pub use self::dial::{Access, Choice, Credentials, DialError, DialErrorKind, Policy, Tls};
+pub use self::groups::{BrokerSettings, GroupOptions, Seat, Server, Topology};

@@ -35,6 +35,8 @@ pub struct Node {
     components: Vec<Component>,
     /// The services that it is starting, running or stopping.
     work: Vec<String>,
+    /// The groups of queues that it owns.
+    queue_groups: Vec<String>,
 }
 
 #[derive(ToSchema)]

@@ -218,7 +218,11 @@ impl Lane {
 
     /// The oldest unsettled delivery of a message.
     pub fn find(&self, message: MessageId) -> Option<DeliveryId> {
-        let all = DeliveryId { message, returns: 0 }..=DeliveryId { message, returns: u32::MAX };
+        let all = DeliveryId { message, returns: 0, fleeting: false }..=DeliveryId {
+            message,
+            returns: u32::MAX,
+            fleeting: true,
+        };
         self.held.range(all).next().map(|(&id, _)| id)
     }
 

@@ -131,7 +131,8 @@ impl Front {
             }
         }
         load.settlements += draft.settlements.len();
-        let first = draft.settlements.range(DeliveryId { message, returns: 0 }..).next();
+        let first =
+            draft.settlements.range(DeliveryId { message, returns: 0, fleeting: false }..).next();
         draft.is_doomed |= first.is_none_or(|(id, _)| id.message != message);
         load.check().map(|()| None)
     }
