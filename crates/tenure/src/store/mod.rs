@@ -105,7 +105,7 @@ impl Store {
         self.cluster("default")?.decide(Call::Forget { known: None }).await.map(drop)
     }
 
-    /// The SQL with which an administrator sets up PostgreSQL for roles that may not create a schema.
+    /// The SQL with which an administrator sets up or upgrades PostgreSQL, for roles that may not.
     /// It ends with the least grants for `role`, or with an example of them.
     #[cfg(feature = "postgres")]
     pub fn postgres_schema(role: Option<&Name>) -> String {
@@ -134,11 +134,14 @@ impl Store {
         request: Request,
     ) -> Result<Answer, StoreError> {
         let (store, cluster) = (self.clone(), cluster.clone());
-        // A commit is repeated only by its caller, who knows whether that is safe.
-        let limits =
-            if matches!(request, Request::Scan(_)) { &ATTEMPTS[..] } else { &ATTEMPTS[2..] };
         finish(&self.runtime, async move {
-            persist(limits, || store.request(&cluster, request.clone())).await
+            match request {
+                Request::Scan(_) => {
+                    persist(&ATTEMPTS, || store.request(&cluster, request.clone())).await
+                }
+                // A commit is repeated only by its caller, who knows whether that is safe.
+                Request::Commit(_) => within(ATTEMPTS[2], store.request(&cluster, request)).await,
+            }
         })
         .await
     }
@@ -195,7 +198,9 @@ async fn finish<T: Send + 'static>(
 
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 fn other_format(found: i64, own: i64) -> StoreError {
+    // An older one can only have been restored under a running process.
+    let advice = if (1..own).contains(&found) { "restart" } else { "upgrade" };
     let message =
-        format!("the store has format {found}, and this Tenure reads {own}; upgrade Tenure");
+        format!("the store has format {found}, and this Tenure reads {own}; {advice} Tenure");
     StoreError::new(StoreErrorKind::Config, message)
 }

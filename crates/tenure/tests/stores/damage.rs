@@ -235,11 +235,11 @@ async fn a_foreign_or_newer_schema_is_left_alone() {
     let url = shared_database();
     let (running, app) = (open(&url).await, App::connect(&url).await);
     app.run(
-        "CREATE OR REPLACE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 2'",
+        "CREATE OR REPLACE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 3'",
     )
     .await;
-    assert_fails(Store::open(&url).await, StoreErrorKind::Config, "has format 2");
-    assert_fails(running.join("a", steady()).await, StoreErrorKind::Config, "has format 2");
+    assert_fails(Store::open(&url).await, StoreErrorKind::Config, "has format 3");
+    assert_fails(running.join("a", steady()).await, StoreErrorKind::Config, "has format 3");
     assert_eq!(app.number("SELECT count(*) FROM tenure.members").await, 0);
 
     for object in [

@@ -6,7 +6,7 @@ use tenure::records::{Answer, Commit, Records, Request, Scan, Version, Write};
 use tenure::{Error, MemberId, Name, Store, StoreError, StoreErrorKind, conformance};
 use tenure_lab::shared_database;
 
-use crate::support::File;
+use crate::support::{File, commit, open, put, records, until};
 
 #[derive(Clone, Copy)]
 enum Flaw {
@@ -86,10 +86,9 @@ async fn the_suite_catches_wrong_records() {
 async fn a_commit_that_meets_damage_leaves_nothing(store: Store) {
     let cluster = store.cluster("default").unwrap();
     let commit = |writes| cluster.records(Request::Commit(Commit { writes, ..Commit::default() }));
-    let put = |key: &str| Write::Put { key: key.to_owned(), value: Vec::new() };
-    commit(vec![put("log/1x")]).await.unwrap();
+    commit(vec![put("log/1x", "")]).await.unwrap();
     let append = Write::Append { prefix: "log/".to_owned(), value: Vec::new(), keep: 1 };
-    let Err(Error::Store(error)) = commit(vec![put("k"), append]).await else {
+    let Err(Error::Store(error)) = commit(vec![put("k", ""), append]).await else {
         panic!("it applied")
     };
     assert_eq!(error.kind(), StoreErrorKind::Damaged);
@@ -108,4 +107,19 @@ async fn sqlite_undoes_a_commit_that_meets_damage() {
 #[ignore = "needs PostgreSQL: run cargo xtask test"]
 async fn postgres_undoes_a_commit_that_meets_damage() {
     a_commit_that_meets_damage_leaves_nothing(Store::open(&shared_database()).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn a_sqlite_file_shrinks_around_a_record_that_stays() {
+    let file = File::new();
+    let cluster = open(&file.url).await;
+    let size = || std::fs::metadata(&file.path).unwrap().len();
+    for batch in 0..6 {
+        commit(&cluster, vec![put(&format!("bulk/{batch}"), vec![7; 8 << 20])]).await;
+    }
+    commit(&cluster, vec![put("stays", vec![9; 100_000])]).await;
+    assert!(size() > 40 << 20);
+    commit(&cluster, vec![Write::delete_under("bulk/")]).await;
+    until("the file has shrunk", async || size() < 18 << 20).await;
+    assert!(records(&cluster, "stays").await[0].value == [9; 100_000]);
 }

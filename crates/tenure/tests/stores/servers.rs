@@ -188,7 +188,7 @@ async fn a_claim_whose_reply_is_lost_is_granted_once() {
 async fn a_rehearsal_runs_to_its_end_and_leaves_nothing() {
     let url = tenure_lab::shared_database();
     tenure::Store::open(&url).await.unwrap().warm_up().await;
-    let rehearse = r#"SELECT tenure.call(1, '', '{"verb": "rehearse"}')->'done'"#;
+    let rehearse = r#"SELECT tenure.call(2, '', '{"verb": "rehearse"}')->'done'"#;
     assert_eq!(tenure_lab::psql(&url, rehearse).unwrap().trim(), "true");
     for table in ["clusters", "members", "leases", "standbys"] {
         let rows = tenure_lab::psql(&url, &format!("SELECT count(*) FROM tenure.{table}")).unwrap();

@@ -8,6 +8,7 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use rusqlite::ErrorCode;
 use tempfile::TempDir;
 use tenure::basis::{Batch, Call, Claim, Outcome, Profile, Reply};
+use tenure::records::{Answer, Commit, Record, Request, Scan, Write};
 use tenure::{
     Cluster, Error, Guard, LeaseConfig, Member, MemberId, Name, Store, StoreError, StoreErrorKind,
     Token, fence,
@@ -92,6 +93,23 @@ pub async fn renews(guard: &Guard) {
     assert!(extended.is_some(), "the lease was lost: {}", guard.lost().await);
 }
 
+pub fn put(key: &str, value: impl Into<Vec<u8>>) -> Write {
+    Write::Put { key: key.to_owned(), value: value.into() }
+}
+
+pub async fn commit(cluster: &Cluster, writes: Vec<Write>) {
+    let answer = cluster.records(Request::Commit(Commit { writes, ..Commit::default() })).await;
+    assert!(matches!(answer, Ok(Answer::Committed(_))), "{answer:?}");
+}
+
+/// The first page of the records under `prefix`.
+pub async fn records(cluster: &Cluster, prefix: &str) -> Vec<Record> {
+    match cluster.records(Request::Scan(Scan::under(prefix))).await {
+        Ok(Answer::Page(page)) => page.records,
+        other => panic!("{other:?}"),
+    }
+}
+
 #[track_caller]
 pub fn failure<T: std::fmt::Debug>(result: tenure::Result<T>) -> StoreError {
     match result {
@@ -140,7 +158,7 @@ impl App {
         fenced.inspect_err(|code| assert_eq!(code, fence::POSTGRES_STALE)).is_ok()
     }
 
-    /// Makes a call as Tenure does. Fails with the SQLSTATE.
+    /// Makes a call as Tenure does, and did in format 1. Fails with the SQLSTATE.
     pub async fn call(&self, call: &Call) -> Result<Reply, String> {
         let sql = "SELECT tenure.call(1, 'default', $1::text::jsonb)::text";
         let row = self.0.query_one(sql, &[&serde_json::to_string(call).unwrap()]).await;
@@ -162,6 +180,11 @@ pub struct Puppet {
 impl Puppet {
     pub async fn join(url: &str, config: LeaseConfig) -> Self {
         open(url).await;
+        Self::join_as_it_is(url, config).await
+    }
+
+    /// Neither sets the store up nor upgrades it.
+    pub async fn join_as_it_is(url: &str, config: LeaseConfig) -> Self {
         let mut puppet = Self { app: App::connect(url).await, id: MemberId::new(0), seq: 0 };
         puppet.join_again(config).await;
         puppet

@@ -2,11 +2,13 @@
 //!
 //! A call is a single simple-protocol message, which the server runs as one transaction. So it can
 //! fix its isolation level, needs nothing of the session, as poolers demand, and cannot be left
-//! half done by a client that freezes.
+//! half done by a client that freezes. Records need binary parameters, which that protocol lacks,
+//! so they go through a procedure that keeps the same promises.
 
 mod diagnose;
 mod errors;
 mod pool;
+mod records;
 pub mod schema;
 
 use std::fmt::Write;
@@ -20,7 +22,7 @@ use tenure_libpq::Target;
 use self::pool::{CHANNEL_PREFIX, Link, Pool};
 use super::hints::Subscribers;
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
-use crate::records::{Answer, Records, Request};
+use crate::records::Records;
 use crate::{MemberId, Name, StoreError, StoreErrorKind};
 
 pub struct Postgres {
@@ -42,6 +44,11 @@ fn select_call(cluster: &str, request: &impl Serialize) -> String {
     let request = serde_json::to_string(request).expect("a call is plain data");
     let (cluster, request) = (escape_literal(cluster), escape_literal(&request));
     format!("SELECT tenure.call({}, {cluster}, {request})", schema::FORMAT)
+}
+
+fn parse<T: DeserializeOwned>(answer: &str) -> Result<T, StoreError> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(answer))
+        .map_err(|error| errors::of_answer(answer, &error))
 }
 
 fn rehearsal() -> String {
@@ -69,19 +76,18 @@ impl Postgres {
         link.listening = members;
     }
 
-    async fn exchange<T: DeserializeOwned>(
+    async fn exchange(
         &self,
         cluster: &Name,
-        request: &(impl Serialize + Sync),
+        call: &Call,
         purpose: Purpose,
-    ) -> Result<T, StoreError> {
-        let select = select_call(cluster.as_str(), request);
+    ) -> Result<Reply, StoreError> {
+        let select = select_call(cluster.as_str(), call);
         let pool = if purpose == Purpose::Heartbeat { &self.heartbeats } else { &self.work };
         let answer = pool.with(async |link| self.send(link, &select, purpose).await).await;
         // Whatever broke a heartbeat has most likely broken the other connections too.
         let answer = answer.inspect_err(|_| self.work.close_idle())?;
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&answer))
-            .map_err(|error| errors::of_answer(&answer, &error))
+        parse(&answer)
     }
 
     async fn send(
@@ -100,18 +106,8 @@ impl Postgres {
             Purpose::Survey | Purpose::Other => {}
         }
         let answer = link.value(&(sql + select)).await.map_err(|error| errors::of_query(&error))?;
-        if link.has_unreplicated_commit() {
-            let message = "PostgreSQL committed without its synchronous standby";
-            return Err(StoreError::new(StoreErrorKind::Unknown, message));
-        }
+        link.check_replicated()?;
         answer.ok_or_else(StoreError::misfit)
-    }
-}
-
-#[async_trait]
-impl Records for Postgres {
-    async fn request(&self, cluster: &Name, request: Request) -> Result<Answer, StoreError> {
-        self.exchange(cluster, &request, Purpose::Other).await
     }
 }
 

@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 
 use tenure_libpq::{ConnectErrorKind, Connection, Target};
 use tokio::sync::{Semaphore, oneshot};
-use tokio_postgres::{AsyncMessage, SimpleQueryMessage};
+use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{AsyncMessage, Row, SimpleQueryMessage};
 
 use super::errors;
 use crate::basis::Hint;
 use crate::store::hints::Subscribers;
 use crate::store::{CONNECT_TIME, within};
-use crate::{MemberId, StoreError, lock};
+use crate::{MemberId, StoreError, StoreErrorKind, lock};
 
 pub const CHANNEL_PREFIX: &str = "tenure_";
 
@@ -39,10 +40,23 @@ impl Link {
         }))
     }
 
-    /// Whether the server has reported a commit that its synchronous standby never confirmed. It
+    /// Runs one statement, with its parameters and its one row in binary.
+    pub async fn row(
+        &self,
+        sql: &str,
+        parameters: &[(&(dyn ToSql + Sync), Type)],
+    ) -> Result<Row, tokio_postgres::Error> {
+        self.connection.query_typed_one(sql, parameters).await
+    }
+
+    /// Fails if the server has reported a commit that its synchronous standby never confirmed. It
     /// does so with a warning and a success, when an administrator cancels the wait.
-    pub fn has_unreplicated_commit(&self) -> bool {
-        self.warned.load(Ordering::Relaxed)
+    pub fn check_replicated(&self) -> Result<(), StoreError> {
+        if self.warned.load(Ordering::Relaxed) {
+            let message = "PostgreSQL committed without its synchronous standby";
+            return Err(StoreError::new(StoreErrorKind::Unknown, message));
+        }
+        Ok(())
     }
 }
 

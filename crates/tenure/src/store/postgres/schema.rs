@@ -1,4 +1,4 @@
-//! The `tenure` schema, and making it on first use.
+//! The `tenure` schema, made on first use and kept current.
 
 use postgres_protocol::escape::escape_identifier;
 use tokio_postgres::error::SqlState;
@@ -8,9 +8,10 @@ use super::pool::Link;
 use crate::store::other_format;
 use crate::{Name, StoreError, StoreErrorKind};
 
-pub const FORMAT: i64 = 1;
+pub const FORMAT: i64 = 2;
 
-const OBJECTS: &str = concat!(
+/// What has not changed since format 1.
+const FOUNDATION: &str = concat!(
     include_str!("sql/tables.sql"),
     "\n",
     include_str!("sql/history.sql"),
@@ -19,33 +20,47 @@ const OBJECTS: &str = concat!(
     "\n",
     include_str!("sql/members.sql"),
     "\n",
+    include_str!("sql/fence.sql"),
+);
+
+/// The rest. It replaces an older format's functions in place, which keeps their grants.
+const CURRENT: &str = concat!(
     include_str!("sql/records.sql"),
+    "\n",
+    include_str!("sql/outbox.sql"),
     "\n",
     include_str!("sql/entry.sql"),
 );
 
-/// What an administrator runs in place of the first use.
+/// What an administrator runs in place of the first use, or of an upgrade.
 pub fn script(role: Option<&Name>) -> String {
     let (off, role) = match role {
         Some(role) => ("", escape_identifier(role.as_str())),
         None => ("-- ", "ROLE".to_owned()),
     };
     format!(
-        "BEGIN;\n\nCREATE SCHEMA IF NOT EXISTS tenure;\n\n{OBJECTS}\n\
-         -- A role that only calls the fence needs the first of these; one that runs Tenure, both.\n\
+        "BEGIN;\n\n{};\n\n\
+         -- Every role needs the first of these, which is enough for the fence. One that runs Tenure\n\
+         -- needs the second too, and one that uses the outbox the third.\n\
          {off}GRANT USAGE ON SCHEMA tenure TO {role};\n\
-         {off}GRANT EXECUTE ON FUNCTION tenure.call TO {role};\n\nCOMMIT;"
+         {off}GRANT EXECUTE ON FUNCTION tenure.call TO {role};\n\
+         {off}GRANT EXECUTE ON FUNCTION tenure.enqueue TO {role};\n\nCOMMIT;",
+        set_up()
     )
 }
 
-/// Checks the format, and makes the schema if there is none. A current store sees no DDL.
+/// Checks the format, and makes or upgrades the schema if need be. A current store sees no DDL.
 pub async fn ensure(link: &Link) -> Result<(), StoreError> {
     const ASK: &str = "SELECT tenure.format()";
     let absent = [SqlState::INVALID_SCHEMA_NAME, SqlState::UNDEFINED_FUNCTION];
+    let change = async |verb| {
+        link.value(&format!("{}; {ASK}", set_up())).await.map_err(|error| refusal(verb, &error))
+    };
     let format = match link.value(ASK).await {
         Err(error) if error.code().is_some_and(|code| absent.contains(code)) => {
-            link.value(&format!("{}; {ASK}", set_up())).await.map_err(|error| refusal(&error))?
+            change("create").await?
         }
+        Ok(Some(format)) if format == "1" => change("upgrade").await?,
         answer => answer.map_err(|error| errors::of_query(&error))?,
     };
     match format.and_then(|format| format.parse().ok()) {
@@ -55,36 +70,34 @@ pub async fn ensure(link: &Link) -> Result<(), StoreError> {
     }
 }
 
-/// One message and one transaction, so that it works through a pooler, and first starts take turns.
+/// One message and one transaction, so that it works through a pooler, and starts take turns.
 fn set_up() -> String {
     format!(
-        "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
-        DO $set_up$ DECLARE home oid; BEGIN
-            PERFORM pg_advisory_xact_lock(1952804469, -1);
-            SELECT oid INTO home FROM pg_namespace WHERE nspname = 'tenure';
-            IF EXISTS (SELECT FROM pg_proc WHERE pronamespace = home AND proname = 'format'
-                AND pronargs = 0) THEN
-                -- Locking a table makes this session read the catalogs again.
-                PERFORM FROM pg_class LIMIT 1;
-                RETURN;
-            ELSIF EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass
-                AND refobjid = home AND deptype = 'n') THEN
-                RAISE SQLSTATE '{FOREIGN}';
-            ELSIF home IS NULL THEN
-                CREATE SCHEMA tenure;
-            END IF;
-            EXECUTE $objects${OBJECTS}$objects$;
-        END $set_up$"
+        include_str!("sql/set_up.sql"),
+        foreign = FOREIGN,
+        foundation = FOUNDATION,
+        current = CURRENT
     )
+    .trim_end()
+    .to_owned()
 }
 
-fn refusal(error: &tokio_postgres::Error) -> StoreError {
-    if error.code() != Some(&SqlState::INSUFFICIENT_PRIVILEGE) {
-        return errors::of_query(error);
+fn refusal(verb: &str, error: &tokio_postgres::Error) -> StoreError {
+    match error.code() {
+        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => StoreError::new(
+            StoreErrorKind::Config,
+            format!(
+                "this role may not {verb} the 'tenure' schema; \
+                 have an administrator run what `tenure store schema` prints"
+            ),
+        ),
+        Some(&SqlState::LOCK_NOT_AVAILABLE) => StoreError::new(
+            StoreErrorKind::Unreachable,
+            format!(
+                "cannot {verb} the 'tenure' schema while a dump or another long transaction \
+                 uses it; try again when that has ended"
+            ),
+        ),
+        _ => errors::of_query(error),
     }
-    StoreError::new(
-        StoreErrorKind::Config,
-        "this role may not create the 'tenure' schema; \
-         have an administrator run what `tenure store schema` prints",
-    )
 }

@@ -22,6 +22,15 @@ const LOCK_ATTEMPTS: i32 = 2000;
 /// How long another user may take to share the files that it has just created.
 const SHARING_TIME: Duration = Duration::from_secs(2);
 
+/// The size to which the log returns after a large commit, or a reader that held it up.
+const LOG_BYTES: i64 = 16 << 20;
+
+/// The free pages that a file keeps for later use.
+const SPARE_PAGES: i64 = 4096;
+
+/// Few enough pages to give back between two heartbeats.
+const SHRINK_PAGES: i64 = 256;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
@@ -54,10 +63,8 @@ impl File {
     }
 
     fn open_at(place: &Place) -> Result<Self, StoreError> {
-        let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
-        let connection = Connection::open_with_flags(place.path(), flags).map_err(failure)?;
+        let connection = connect(place).map_err(failure)?;
         place.share_new_file();
-        connection.busy_handler(Some(wait_for_lock)).map_err(failure)?;
         let identity = Identity::of(place.path());
         let identity = identity.ok_or_else(|| config("the file vanished while it was opened"))?;
         let mut file = Self { connection, syncs_for: Access::Write, identity };
@@ -65,6 +72,9 @@ impl File {
         let recorded = recorded_identity(&file.connection)?;
         if recorded.is_none() {
             file.discard_old_index(place).map_err(failure)?;
+            // This works only on an empty file, and a connection that has begun no write.
+            file.connection = connect(place).map_err(failure)?;
+            file.connection.pragma_update(None, "auto_vacuum", "INCREMENTAL").map_err(failure)?;
         }
         file.configure().map_err(failure)?;
         if !recorded.is_some_and(|recorded| recorded.matches(identity)) {
@@ -104,6 +114,33 @@ impl File {
         Ok(applied)
     }
 
+    /// Whether the file is mostly free pages, and can give them back. Any sooner, that would mostly
+    /// move messages that are about to be deleted.
+    fn is_hollow(&self) -> bool {
+        let sql = "SELECT auto_vacuum = 2 AND freelist_count > max(?, page_count * 3 / 4) \
+            FROM pragma_auto_vacuum, pragma_freelist_count, pragma_page_count";
+        let query = self.connection.prepare_cached(sql);
+        query.and_then(|mut it| it.query_row([SPARE_PAGES], |row| row.get(0))).unwrap_or(false)
+    }
+
+    /// Gives some free pages back to the file system, and says whether to go on.
+    pub fn shrink(&mut self) -> Result<bool, StoreError> {
+        if !self.is_hollow() {
+            return Ok(false);
+        }
+        self.connection
+            .pragma(None, "incremental_vacuum", SHRINK_PAGES, |_| Ok(()))
+            .map_err(failure)?;
+        let goes_on = self.is_hollow();
+        if !goes_on {
+            // The file is cut short only by a checkpoint.
+            self.connection
+                .pragma(None, "wal_checkpoint", "PASSIVE", |_| Ok(()))
+                .map_err(failure)?;
+        }
+        Ok(goes_on)
+    }
+
     /// Those who still have a deleted file open keep its log's index alive, and SQLite would trust
     /// that index for the new file. Under this lock nobody can have begun to use the new one.
     fn discard_old_index(&mut self, place: &Place) -> rusqlite::Result<()> {
@@ -125,6 +162,7 @@ impl File {
         self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
         self.connection.set_prepared_statement_cache_capacity(32);
         self.connection.pragma_update(None, "synchronous", "FULL")?;
+        self.connection.pragma_update(None, "journal_size_limit", LOG_BYTES)?;
         // This one change reports a race with another first start instead of waiting for it.
         let mut attempt = 0;
         loop {
@@ -156,6 +194,13 @@ impl File {
         transaction.execute(record, (FORMAT, inode, born_at)).map_err(failure)?;
         transaction.commit().map_err(failure)
     }
+}
+
+fn connect(place: &Place) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
+    let connection = Connection::open_with_flags(place.path(), flags)?;
+    connection.busy_handler(Some(wait_for_lock))?;
+    Ok(connection)
 }
 
 /// `None` for an empty file.

@@ -9,6 +9,7 @@ mod tables;
 use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use tenure_core::rules;
@@ -16,26 +17,36 @@ use tokio::sync::Mutex;
 
 use self::file::{Access, File};
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
-use crate::records::{Answer, Records, Request};
+use crate::records::{Answer, Records, Request, Write};
 use crate::store::Rule;
 use crate::{MemberId, Name, StoreError, StoreErrorKind, os};
 
 /// A connection, opened when it is needed.
 type Slot = Arc<Mutex<Option<File>>>;
 
+/// Lets other processes write between two steps of shrinking the file.
+const SHRINK_PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Clone)]
 pub struct Sqlite {
     path: Arc<Path>,
     /// SQLite has one writer, so a heartbeat gains nothing from a connection of its own. This lock
     /// is fair, which SQLite's is not: a heartbeat waits only for the calls that came before it.
     writer: Slot,
     reader: Slot,
+    /// Held by the task that shrinks the file.
+    shrinking: Arc<Mutex<()>>,
 }
 
 impl Sqlite {
     /// Opens what follows `sqlite:` in a URL.
     pub async fn open(location: &str) -> Result<Self, StoreError> {
-        let sqlite =
-            Self { path: path(location)?.into(), writer: Slot::default(), reader: Slot::default() };
+        let sqlite = Self {
+            path: path(location)?.into(),
+            writer: Slot::default(),
+            reader: Slot::default(),
+            shrinking: Arc::default(),
+        };
         sqlite.with_file(&sqlite.writer, |_| Ok(())).await?;
         Ok(sqlite)
     }
@@ -56,6 +67,21 @@ impl Sqlite {
             Ok(applied.reply)
         })
         .await
+    }
+
+    /// Gives free space back, in the background and in steps. After an error the next deletion does.
+    fn shrink_soon(&self) {
+        let Ok(turn) = self.shrinking.clone().try_lock_owned() else { return };
+        let sqlite = self.clone();
+        tokio::spawn(async move {
+            let _turn = turn;
+            loop {
+                tokio::time::sleep(SHRINK_PAUSE).await;
+                if !sqlite.with_file(&sqlite.writer, File::shrink).await.unwrap_or(false) {
+                    break;
+                }
+            }
+        });
     }
 
     async fn with_file<T: Send + 'static>(
@@ -121,8 +147,15 @@ fn listen(member: MemberId) -> std::io::Result<tokio::net::UnixDatagram> {
 impl Records for Sqlite {
     async fn request(&self, cluster: &Name, request: Request) -> Result<Answer, StoreError> {
         let access = if matches!(request, Request::Scan(_)) { Access::Read } else { Access::Write };
-        self.apply(cluster, access, move |tables, now| rules::apply_records(tables, now, &request))
-            .await
+        let deletes = matches!(&request, Request::Commit(commit)
+            if commit.writes.iter().any(|write| matches!(write, Write::Delete { .. })));
+        let answer = self
+            .apply(cluster, access, move |tables, now| rules::apply_records(tables, now, &request))
+            .await?;
+        if deletes {
+            self.shrink_soon();
+        }
+        Ok(answer)
     }
 }
 

@@ -1,7 +1,30 @@
--- The two ways in. Both run with the rights of the schema's owner, so no role needs any on a table.
+-- Tenure's ways in. They run with the rights of the schema's owner, so no role needs any on a table.
+
+CREATE OR REPLACE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 2';
+
+CREATE OR REPLACE FUNCTION tenure.enter(format integer, is_fenced boolean) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    -- Format 2 still serves the calls of format 1, so an upgrade stops nobody.
+    IF format <> tenure.format() AND (format, tenure.format()) <> (1, 2) THEN
+        RAISE '%', tenure.format() USING ERRCODE = 'TN002';
+    END IF;
+    -- Reads would go on succeeding on a server that is no longer the writer.
+    IF current_setting('transaction_read_only') = 'on' THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'the database is read-only';
+    END IF;
+    IF current_setting('synchronous_commit') = 'off' THEN
+        PERFORM set_config('synchronous_commit', 'on', true);
+    END IF;
+    -- The fence has its own check of the history.
+    IF is_fenced THEN
+        RETURN;
+    ELSIF NOT EXISTS (SELECT FROM tenure.unbroken) THEN
+        PERFORM tenure.check_history();
+    END IF;
+END $$;
 
 -- The tables are small and change fast, so a plan made for an empty one must still use its index.
-CREATE FUNCTION tenure.call(format integer, c text, request jsonb) RETURNS jsonb
+CREATE OR REPLACE FUNCTION tenure.call(format integer, c text, request jsonb) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
 SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan
@@ -9,20 +32,8 @@ AS $$
 DECLARE
     who text := request->>'member';
 BEGIN
-    IF format <> tenure.format() THEN
-        RAISE '%', tenure.format() USING ERRCODE = 'TN002';
-    END IF;
-    -- Reads would go on succeeding on a server that is no longer the writer.
-    IF current_setting('transaction_read_only') = 'on' THEN
-        RAISE read_only_sql_transaction USING MESSAGE = 'the database is read-only';
-    END IF;
+    PERFORM tenure.enter(format, false);
     PERFORM set_config('tenure.calling', 'on', true);
-    IF current_setting('synchronous_commit') = 'off' THEN
-        PERFORM set_config('synchronous_commit', 'on', true);
-    END IF;
-    IF NOT EXISTS (SELECT FROM tenure.unbroken) THEN
-        PERFORM tenure.check_history();
-    END IF;
     CASE request->>'verb'
     WHEN 'write' THEN
         RETURN tenure.write(c, request);
@@ -58,26 +69,51 @@ BEGIN
     END CASE;
 END $$;
 
--- Fails unless "token" is the standing grant of "name", and then holds off the next grant until the
--- transaction ends.
-CREATE FUNCTION tenure.fence(name text, token bigint, cluster text DEFAULT 'default') RETURNS void
+-- The same for records. Whoever may run tenure.call may run this, so one grant covers both.
+CREATE OR REPLACE FUNCTION tenure.call_records(
+    format integer, c text, request jsonb, OUT answer text, INOUT sizes integer[], INOUT payload bytea)
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off
+SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
+SET jit = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
-    lease_time interval;
-    idle_limit interval := current_setting('idle_in_transaction_session_timeout');
+    caller name := coalesce(nullif(current_setting('role'), 'none'), session_user);
+    page record;
 BEGIN
-    lease_time := tenure.hold_grant(cluster, name, token) / 1000 * interval '1 ms';
-    IF lease_time IS NULL THEN
-        RAISE 'tenure: token % of lease % is stale', token, to_json(name) USING ERRCODE = 'TN001';
+    IF NOT has_function_privilege(caller, 'tenure.call(integer, text, jsonb)'::regprocedure, 'EXECUTE') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'permission denied for function call';
     END IF;
-    -- A frozen client must not hold off the takeover for ever.
-    IF idle_limit = '0' OR idle_limit > lease_time THEN
-        PERFORM set_config('idle_in_transaction_session_timeout',
-            (extract(epoch FROM lease_time) * 1000)::bigint::text, true);
+    PERFORM tenure.enter(format, request->'fence' <> 'null');
+    IF request->>'verb' = 'scan' THEN
+        page := tenure.page(c, request);
+        answer := page.answer;
+        sizes := page.sizes;
+        payload := page.payload;
+    ELSE
+        answer := tenure.apply(c, request, sizes, payload);
+        sizes := NULL;
+        payload := NULL;
     END IF;
 END $$;
 
-REVOKE ALL ON ALL FUNCTIONS IN SCHEMA tenure FROM PUBLIC;
-GRANT EXECUTE ON FUNCTION tenure.format, tenure.fence TO PUBLIC;
+-- Binary values need the extended protocol. There a statement cannot follow SET TRANSACTION in one
+-- message, and its commit would wait for the client's next. A procedure can do both for itself.
+CREATE OR REPLACE PROCEDURE tenure.exchange(
+    format integer, c text, request text, INOUT sizes integer[], INOUT payload bytea, INOUT answer text)
+LANGUAGE plpgsql AS $$
+DECLARE
+    result record;
+BEGIN
+    IF pg_catalog.current_setting('transaction_isolation') <> 'read committed' THEN
+        COMMIT;
+        SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+    END IF;
+    result := tenure.call_records(format, c, request::jsonb, sizes, payload);
+    answer := result.answer;
+    sizes := result.sizes;
+    payload := result.payload;
+    COMMIT;
+END $$;
+
+REVOKE ALL ON FUNCTION tenure.enter FROM PUBLIC;

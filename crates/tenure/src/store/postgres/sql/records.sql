@@ -1,44 +1,51 @@
--- Ordered keys, and atomic batches guarded by a lease's token.
+-- Ordered keys, and atomic batches guarded by a lease's token. Values travel beside the JSON, one
+-- after another in "payload", with their lengths in "sizes".
 
-CREATE TABLE tenure.records (
-    cluster text COLLATE "C",
-    key text COLLATE "C",
-    value bytea NOT NULL,
-    version bigint NOT NULL,
-    PRIMARY KEY (cluster, key)
-) WITH (vacuum_truncate = false);
+-- Large values are written once and soon deleted: compressing them costs more than writing them,
+-- and vacuum must keep up with them however large the backlog is.
+ALTER TABLE tenure.records ALTER value SET STORAGE EXTERNAL, SET (
+    autovacuum_vacuum_threshold = 1000, autovacuum_vacuum_scale_factor = 0.02,
+    autovacuum_vacuum_cost_limit = 2000,
+    toast.autovacuum_vacuum_threshold = 1000, toast.autovacuum_vacuum_scale_factor = 0.02,
+    toast.autovacuum_vacuum_cost_limit = 2000, toast.vacuum_truncate = true);
 
-CREATE FUNCTION tenure.scan(c text, request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.page(
+    c text, request jsonb, OUT answer text, OUT sizes integer[], OUT payload bytea)
+LANGUAGE plpgsql STABLE AS $$
 DECLARE
     low text := request->>'from';
     high text := request->>'until';
     known bigint := request->'newer_than';
     rows refcursor;
-    r tenure.records;
-    page jsonb[] := '{}';
+    r record;
+    entries text[] := '{}';
+    bodies bytea[] := '{}';
     bytes bigint := 0;
 BEGIN
     IF (request->'reverse')::boolean THEN
-        OPEN rows NO SCROLL FOR SELECT * FROM tenure.records
+        OPEN rows NO SCROLL FOR SELECT key, version, value FROM tenure.records
         WHERE cluster = c AND key >= low AND key < high AND version > known ORDER BY key DESC;
     ELSE
-        OPEN rows NO SCROLL FOR SELECT * FROM tenure.records
+        OPEN rows NO SCROLL FOR SELECT key, version, value FROM tenure.records
         WHERE cluster = c AND key >= low AND key < high AND version > known ORDER BY key;
     END IF;
+    sizes := '{}';
     FOR i IN 1..(request->'limit')::integer LOOP
         FETCH rows INTO r;
         EXIT WHEN NOT FOUND;
-        page := array_append(page, jsonb_build_object(
-            'key', r.key, 'value', replace(encode(r.value, 'base64'), chr(10), ''), 'version', r.version));
-        bytes := bytes + length(r.value);
+        entries[i] := format('{"key":%s,"value":"","version":%s}', to_json(r.key), r.version);
+        bodies[i] := r.value;
+        sizes[i] := length(r.value);
+        bytes := bytes + sizes[i];
         EXIT WHEN bytes >= 4194304;
     END LOOP;
     CLOSE rows;
-    RETURN jsonb_build_object('page', jsonb_build_object(
-        'epoch', (SELECT epoch FROM tenure.store), 'now', tenure.now(), 'records', to_jsonb(page)));
+    SELECT string_agg(body, '') INTO payload FROM (SELECT unnest(bodies)) found (body);
+    SELECT format('{"page":{"epoch":%s,"now":%s,"records":[%s]}}', epoch, tenure.now(), array_to_string(entries, ','))
+    INTO answer FROM tenure.store;
 END $$;
 
-CREATE FUNCTION tenure.append(c text, prefix text, bytes bytea, keep bigint, base bigint) RETURNS void
+CREATE OR REPLACE FUNCTION tenure.append(c text, prefix text, bytes bytea, keep bigint, base bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     first text := prefix || repeat('0', 16);
@@ -58,68 +65,127 @@ BEGIN
     END IF;
 END $$;
 
--- Commits that could touch a common key take turns. These locks are not those of leases, so they
--- delay none.
-CREATE FUNCTION tenure.lock_keys(c text, request jsonb) RETURNS void LANGUAGE plpgsql AS $$
+-- Commits that could touch a common key take turns. There are locks for the cluster, for folders
+-- (the first two parts of a key) and for keys. A commit has to itself the narrowest that covers
+-- what it touches, and shares the wider ones. None is a lease's, so they delay no lease.
+CREATE OR REPLACE FUNCTION tenure.lock_keys(c text, request jsonb) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    items jsonb := (request->'expect') || (request->'writes');
+    item jsonb;
+    key text;
+    folder text;
+    folders integer[] := '{}';
+    whole_folders integer[] := '{}';
+    keys integer[] := '{}';
 BEGIN
-    -- A range could hold any key, so its deletion has the cluster's records to itself.
-    IF EXISTS (
-        SELECT FROM jsonb_array_elements(request->'writes') w WHERE w->>'until' <> (w->>'from') || chr(1))
-    THEN
-        PERFORM pg_advisory_xact_lock(1952804471, hashtext(c));
-        RETURN;
-    END IF;
-    PERFORM pg_advisory_xact_lock_shared(1952804471, hashtext(c));
-    -- Without its last digits, an appended key has the lock of its prefix.
-    PERFORM pg_advisory_xact_lock(1952804470, stripe) FROM (
-        SELECT DISTINCT hashtext(c || rtrim(key, '0123456789')) & 255 AS stripe FROM (
-            SELECT e->>0 FROM jsonb_array_elements(request->'expect') e
-            UNION ALL SELECT coalesce(w->>'key', w->>'prefix', w->>'from')
-            FROM jsonb_array_elements(request->'writes') w) keys (key)
-        ORDER BY 1) stripes;
+    FOR i IN 0..jsonb_array_length(items) - 1 LOOP
+        item := items->i;
+        key := coalesce(item->>0, item->>'key', item->>'prefix', item->>'from');
+        folder := split_part(key, '/', 1) || '/' || split_part(key, '/', 2) || '/';
+        folders[i] := hashtext(c || folder) & 255;
+        IF (item->>'until' = key || chr(1)) IS NOT FALSE THEN
+            -- Without its last digits, an appended key has the lock of its prefix.
+            keys[i] := hashtext(c || rtrim(key, '0123456789')) & 255;
+        ELSIF starts_with(key, folder) AND starts_with(item->>'until', folder) THEN
+            whole_folders := array_append(whole_folders, folders[i]);
+        ELSE
+            PERFORM pg_advisory_xact_lock(1952804471, hashtext(c));
+            RETURN;
+        END IF;
+    END LOOP;
+    -- In one order, so that two commits cannot deadlock.
+    PERFORM CASE WHEN kind = 1952804470 OR (kind = 1952804472 AND stripe = ANY (whole_folders))
+        THEN pg_advisory_xact_lock(kind, stripe) ELSE pg_advisory_xact_lock_shared(kind, stripe) END
+    FROM (
+        SELECT 1, 1952804471, hashtext(c)
+        UNION SELECT 2, 1952804472, unnest(folders)
+        UNION SELECT 3, 1952804470, unnest(keys)
+        ORDER BY 1, 3) locks (level, kind, stripe);
 END $$;
 
-CREATE FUNCTION tenure.commit(c text, request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+-- A request may name a folder that holds all its keys. Locking that whole is quicker than lock_keys.
+CREATE OR REPLACE FUNCTION tenure.apply(c text, request jsonb, sizes integer[], payload bytea) RETURNS text
+LANGUAGE plpgsql AS $$
 DECLARE
+    expectations jsonb := request->'expect';
+    writes jsonb := request->'writes';
     item jsonb;
     base bigint;
     written bigint;
+    start integer := 1;
 BEGIN
-    PERFORM tenure.lock_keys(c, request);
+    IF request ? 'folder' THEN
+        PERFORM pg_advisory_xact_lock_shared(1952804471, hashtext(c)),
+            pg_advisory_xact_lock(1952804472, hashtext(c || (request->>'folder')) & 255);
+    ELSE
+        PERFORM tenure.lock_keys(c, request);
+    END IF;
     IF request->'fence' <> 'null'
         AND tenure.hold_grant(c, request #>> '{fence,0}', (request #> '{fence,1}')::bigint) IS NULL
     THEN
         RETURN '"fenced"';
     END IF;
-    IF request ? 'window' AND (
-        (request #> '{window,epoch}')::bigint <> (SELECT epoch FROM tenure.store)
-        OR tenure.now() < (request #> '{window,not_before}')::bigint)
-    THEN
-        RETURN '"conflict"';
-    END IF;
-    FOR item IN SELECT jsonb_array_elements(request->'expect') LOOP
-        IF (SELECT version FROM tenure.records WHERE cluster = c AND key = item->>0)
-            IS DISTINCT FROM (item->>1)::bigint
+    IF request ? 'window' THEN
+        IF (request #> '{window,epoch}')::bigint <> (SELECT epoch FROM tenure.store)
+            OR tenure.now() < (request #> '{window,not_before}')::bigint
         THEN
             RETURN '"conflict"';
         END IF;
+    END IF;
+    FOR i IN 0..jsonb_array_length(expectations) - 1 LOOP
+        item := expectations->i;
+        SELECT version INTO written FROM tenure.records WHERE cluster = c AND key = item->>0;
+        IF written IS DISTINCT FROM (item->>1)::bigint THEN
+            RETURN '"conflict"';
+        END IF;
     END LOOP;
-    base := tenure.token_base(0);
-    written := base + nextval('tenure.numbers');
-    FOR item IN SELECT jsonb_array_elements(request->'writes') LOOP
+    -- Under an old snapshot each change of the base slows every call, so it may lag by a second.
+    SELECT s.base, s.base + nextval('tenure.numbers') INTO base, written FROM tenure.store s;
+    IF written IS NULL OR written < tenure.now() - 1000000 THEN
+        base := tenure.token_base(0);
+        written := base + nextval('tenure.numbers');
+    END IF;
+    FOR i IN 1..jsonb_array_length(writes) LOOP
+        item := writes->(i - 1);
         CASE item->>'kind'
         WHEN 'put' THEN
-            INSERT INTO tenure.records VALUES (c, item->>'key', decode(item->>'value', 'base64'), written)
+            INSERT INTO tenure.records VALUES (c, item->>'key', substr(payload, start, sizes[i]), written)
             ON CONFLICT (cluster, key) DO UPDATE SET value = excluded.value, version = written;
         WHEN 'delete' THEN
             DELETE FROM tenure.records WHERE cluster = c AND key >= item->>'from' AND key < item->>'until';
         WHEN 'append' THEN
-            PERFORM tenure.append(c, item->>'prefix', decode(item->>'value', 'base64'), (item->'keep')::bigint, base);
+            PERFORM tenure.append(c, item->>'prefix', substr(payload, start, sizes[i]), (item->'keep')::bigint, base);
         END CASE;
+        start := start + sizes[i];
     END LOOP;
-    FOR item IN SELECT jsonb_array_elements(request->'wake') LOOP
+    FOR i IN 0..jsonb_array_length(request->'wake') - 1 LOOP
         PERFORM pg_notify('tenure_' || member, '') FROM tenure.leases
-        WHERE name = item #>> '{}' AND cluster = c AND member IS DISTINCT FROM NULL;
+        WHERE name = request->'wake'->>i AND cluster = c AND member IS DISTINCT FROM NULL;
     END LOOP;
-    RETURN jsonb_build_object('committed', written);
+    RETURN '{"committed":' || written || '}';
 END $$;
+
+-- For processes that were running when the store had format 1: their values are base64, in the JSON.
+CREATE OR REPLACE FUNCTION tenure.scan(c text, request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    page record := tenure.page(c, request);
+BEGIN
+    RETURN jsonb_set(page.answer::jsonb, '{page,records}', to_jsonb(ARRAY(
+        SELECT entry || jsonb_build_object('value', replace(encode(
+            substr(page.payload, (sum(size) OVER (ORDER BY place))::integer - size + 1, size), 'base64'), chr(10), ''))
+        FROM ROWS FROM (jsonb_array_elements(page.answer::jsonb #> '{page,records}'), unnest(page.sizes))
+            WITH ORDINALITY entries (entry, size, place)
+        ORDER BY place)));
+END $$;
+
+CREATE OR REPLACE FUNCTION tenure.commit(c text, request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    sizes integer[];
+    payload bytea;
+BEGIN
+    SELECT array_agg(length(bytes)), string_agg(bytes, '') INTO sizes, payload
+    FROM jsonb_array_elements(request->'writes') w, decode(coalesce(w->>'value', ''), 'base64') bytes;
+    RETURN tenure.apply(c, request, sizes, payload)::jsonb;
+END $$;
+
+REVOKE ALL ON FUNCTION tenure.page, tenure.apply FROM PUBLIC;

@@ -1,8 +1,6 @@
--- Format 1. Times are microseconds since 1970, and durations are microseconds.
+-- Times are microseconds since 1970, and durations are microseconds.
 -- No plan may depend on statistics. So each index starts with a different column, "IS NOT DISTINCT
 -- FROM" hides a condition from the indexes, and "OFFSET 0" keeps a join a look-up by key.
-
-CREATE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 1';
 
 CREATE FUNCTION tenure.now() RETURNS bigint LANGUAGE sql AS
 $$ SELECT (extract(epoch FROM clock_timestamp()) * 1000000)::bigint $$;
@@ -81,3 +79,11 @@ CREATE TABLE tenure.turns (
     PRIMARY KEY (name, cluster)
 );
 CREATE INDEX ON tenure.turns (expires_at);
+
+CREATE TABLE tenure.records (
+    cluster text COLLATE "C",
+    key text COLLATE "C",
+    value bytea NOT NULL,
+    version bigint NOT NULL,
+    PRIMARY KEY (cluster, key)
+) WITH (vacuum_truncate = false);
