@@ -56,6 +56,11 @@ impl<E> Carrier<E> {
         Self { session, way: Way::Dialling(dial(0)), dial, failures: 0 }
     }
 
+    /// Drops its link, and dials no other.
+    pub fn hang_up(&mut self) {
+        self.way = Way::Over;
+    }
+
     /// Sends, in one batch, whatever the session has been given, and waits for what comes next.
     pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Carried<E>> {
         loop {

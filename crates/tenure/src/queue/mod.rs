@@ -2,16 +2,21 @@
 
 #[allow(dead_code, reason = "its users are on their way")]
 mod carrier;
-#[allow(dead_code, unused_imports, reason = "its users are on their way")]
+mod client;
+#[allow(dead_code, reason = "its users are on their way")]
 mod dial;
 #[allow(dead_code, unused_imports, reason = "its users are on their way")]
 mod groups;
 
-pub use tenure_queue::protocol::{QueueStatus, Refusal, Totals};
+pub use tenure_queue::protocol::{Closure, MessageId, QueueStatus, Refusal, Totals};
 pub use tenure_queue::{
     Attributes, Destination, DestinationError, DestinationKind, Group, Message, MessageError,
     Priority, limits,
 };
 
+pub use self::client::{
+    Browser, Client, ClientError, ClientEvent, ClientEvents, ClientOptions, Confirmation, Consumer,
+    ConsumerOptions, Delivery, Draft, Envelope, Place, Transaction,
+};
 pub use self::dial::{Access, Choice, Credentials, DialError, DialErrorKind, Policy, Tls};
 pub use self::groups::{BrokerSettings, GroupOptions, Seat, Server, Topology};

@@ -27,15 +27,18 @@ const ATTEMPTS: [Duration; 3] =
     [Duration::from_secs(2), Duration::from_secs(3), Duration::from_secs(5)];
 
 /// Heartbeats run here, where nothing that the application does to its own runtime can starve them.
-static BACKGROUND: LazyLock<Handle> = LazyLock::new(|| {
+static BACKGROUND: LazyLock<Handle> = LazyLock::new(|| start_thread("tenure"));
+
+/// A runtime on a thread of its own, for the life of the process.
+pub(crate) fn start_thread(name: &str) -> Handle {
     let runtime = Builder::new_current_thread().enable_all().build().expect("a runtime starts");
     let handle = runtime.handle().clone();
     std::thread::Builder::new()
-        .name("tenure".to_owned())
+        .name(name.to_owned())
         .spawn(move || runtime.block_on(std::future::pending::<()>()))
         .expect("a thread starts");
     handle
-});
+}
 
 /// One call, for a store that runs the rules in this process.
 trait Rule<T>: FnOnce(&mut dyn Tables, WallTime) -> Stored<Applied<T>> + Send + 'static {}

@@ -7,6 +7,7 @@ mod leading;
 mod losing;
 mod nodes;
 mod operating;
+mod queues;
 mod threads;
 
 use std::time::Duration;
