@@ -14,7 +14,8 @@ use tenure::{Escaped, LeaseConfig, Name, Store, parse_duration};
 
 pub use self::cron::{Cron, CronCheck, CronCommand, Crontabs};
 use crate::failure::{Failure, Result};
-use crate::http::parse_address;
+use crate::listening::parse_address;
+use crate::stomp::{Choice, Proxy};
 
 /// Keeps work running in exactly one place, and moves it when that place fails.
 #[derive(Debug, Parser)]
@@ -118,6 +119,9 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
+    /// Be a local STOMP server that hides the nodes' failures from any client
+    #[command(after_help = "Example: tenure proxy --listen 61613 --servers a:61613,b:61613")]
+    Proxy(Proxy),
     /// Check the store, and say what to change; exit 1 if something must be
     Doctor(Ttl),
     /// Look after the store itself
@@ -131,6 +135,10 @@ pub struct Serve {
     /// port if that is taken]
     #[arg(long, value_name = "ADDR", value_parser = parse_address)]
     pub http: Option<SocketAddr>,
+    /// The IP:PORT of the queues, or `off` [default: from the config file, else 127.0.0.1:61613, or
+    /// a free port if that is taken]
+    #[arg(long, value_name = "ADDR")]
+    pub stomp: Option<Choice>,
     #[command(flatten)]
     pub ttl: Ttl,
     #[command(flatten)]

@@ -7,11 +7,13 @@ mod config;
 mod crontab;
 mod failure;
 mod http;
+mod listening;
 mod log;
 mod membership;
 mod output;
 mod settings;
 mod signals;
+mod stomp;
 mod supervise;
 
 use std::process::ExitCode;

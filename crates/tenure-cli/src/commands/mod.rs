@@ -37,6 +37,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Cron(Cron::Check(check)) => cron::check(check, json),
         Command::Cron(Cron::Operate(command)) => cron::operate(&settings()?, command).await,
         Command::Events { count, follow } => events::events(&settings()?, count, follow).await,
+        Command::Proxy(proxy) => proxy.run().await,
         Command::Doctor(ttl) => doctor::doctor(&settings()?, ttl.config).await,
         Command::Store(StoreCommand::Restored { longest }) => {
             store::restored(&settings()?, longest).await

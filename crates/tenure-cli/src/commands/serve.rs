@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use sd_notify::NotifyState;
 use tenure::node::{Node, NodeHandle, Service, SingletonOptions};
+use tenure::queue::server::Queues;
 use tenure::{LeaseConfig, MemberOptions, Name};
 
 use super::crontabs::{Loader, log_notice};
@@ -18,6 +19,7 @@ use crate::http::{Credentials, Listener};
 use crate::log;
 use crate::settings::Settings;
 use crate::signals::Signals;
+use crate::stomp;
 use crate::supervise::Pack;
 
 struct Server<'a> {
@@ -26,20 +28,23 @@ struct Server<'a> {
     pack: Arc<Pack>,
     credentials: Credentials,
     crontabs: Loader,
+    stomp: Option<stomp::Running>,
 }
 
 pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
     let mut signals = Signals::catch()?;
     let listener = Listener::for_node(serve.http, &settings.file)?;
     let credentials = listener.credentials();
+    let (queues, stomp) = stomp::listen(serve.stomp, &settings.file)?.unzip();
     let (config, pack) = (serve.ttl.config, Pack::new(settings)?);
     let crontabs = Loader::new(serve.crontabs, Runner::new(pack.clone(), config.duration()));
-    let server = Server { settings, config, pack, credentials, crontabs };
+    let server = Server { settings, config, pack, credentials, crontabs, stomp };
     let hung_up = Cell::new(false);
     let node = tokio::select! {
-        node = server.start(listener) => node?,
+        node = server.start(listener, queues) => node?,
         signal = stop_signal(&mut signals, || hung_up.set(true)) => abandon(signal),
     };
+    server.stomp.iter().for_each(stomp::Running::announce);
     if hung_up.get() {
         server.reload(&node);
     }
@@ -65,7 +70,7 @@ pub async fn serve(settings: &Settings, serve: Serve) -> Result<u8> {
 }
 
 impl Server<'_> {
-    async fn start(&self, listener: Listener) -> Result<Node> {
+    async fn start(&self, listener: Listener, queues: Option<Queues>) -> Result<Node> {
         let file = &self.settings.file;
         let services = self.services(file)?;
         let crontab = self.crontabs.load(file)?;
@@ -80,7 +85,13 @@ impl Server<'_> {
             .on_cron(log_notice)
             .on_trouble(|trouble| log::warn(trouble))
             .component(Name::new("sentinel").map_err(Failure::usage)?, self.pack.sentinel())
-            .component(Name::new("http").map_err(Failure::usage)?, listener.into_component());
+            .component(
+                Name::new("http").map_err(Failure::usage)?,
+                listener.into_component(queues.as_ref().map(Queues::handle)),
+            );
+        if let Some(queues) = queues {
+            builder = builder.component(Name::new("queues").map_err(Failure::usage)?, queues);
+}
         if let Some(loaded) = crontab {
             builder = builder.crontab(self.crontabs.adopt(loaded));
         }
@@ -143,6 +154,7 @@ impl Server<'_> {
             return Err(Failure::usage(format!("a change of `{key}` needs a restart")));
         }
         let adopt_credentials = self.credentials.reread(&file)?;
+        let adopt_users = self.stomp.as_ref().map(|stomp| stomp.reread(&file)).transpose()?;
         let services = self.services(&file)?;
         let count = services.len();
         let crontab = self.crontabs.load(&file)?;
@@ -151,6 +163,7 @@ impl Server<'_> {
             node.set_crontab(self.crontabs.adopt(loaded));
         }
         adopt_credentials();
+        adopt_users.map_or(Ok(()), |adopt| adopt())?;
         node.set_labels(file.labels);
         Ok(count)
     }

@@ -1,6 +1,7 @@
 //! The config file.
 
 mod cron;
+mod queues;
 mod service;
 
 use std::collections::BTreeMap;
@@ -16,7 +17,9 @@ use toml::Spanned;
 use self::cron::CronConfig;
 pub use self::service::ServiceConfig;
 use crate::failure::{Failure, Result};
-use crate::http::{HttpConfig, Table};
+use crate::http::HttpConfig;
+use crate::listening::Table;
+use crate::stomp::StompConfig;
 
 const SYSTEM_CONFIG: &str = "/etc/tenure/config.toml";
 
@@ -40,6 +43,10 @@ pub struct ConfigFile {
     _cron: de::IgnoredAny,
     #[serde(default)]
     pub http: Table<HttpConfig>,
+    #[serde(default)]
+    pub stomp: Table<StompConfig>,
+    /// Read by [`ConfigFile::groups`].
+    queues: Option<toml::Value>,
     #[serde(skip)]
     path: PathBuf,
     #[serde(skip)]
@@ -112,9 +119,11 @@ impl ConfigFile {
             ("store", self.store != other.store),
             ("cluster", self.cluster != other.cluster),
             ("id", self.id != other.id),
+            ("queues", self.queues != other.queues),
         ];
         let own = changes.into_iter().find_map(|(key, changed)| changed.then_some(key));
         own.or_else(|| self.http.fixed_key_changed_in(&other.http))
+            .or_else(|| self.stomp.fixed_key_changed_in(&other.stomp))
     }
 
     /// Blames `key`, which is at the byte `offset`.

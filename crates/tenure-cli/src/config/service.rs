@@ -139,20 +139,20 @@ fn variables<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(OsString, OsStri
     table.into_iter().map(variable).collect::<Result<_, _>>().map_err(de::Error::custom)
 }
 
-fn candidates<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<Name>, D::Error> {
+pub(super) fn candidates<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<Name>, D::Error> {
     let nodes = BTreeSet::deserialize(from)?;
     let refusal = || de::Error::custom("list at least one node, or leave it out to allow any");
     if nodes.is_empty() { Err(refusal()) } else { Ok(nodes) }
 }
 
-fn failback<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+pub(super) fn failback<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     match toml::Value::deserialize(from)? {
         toml::Value::Boolean(wanted) => Ok(wanted.then_some(LeaseConfig::DEFAULT_DURATION)),
         delay => Span::read(&delay).map(|Span(delay)| Some(delay)),
     }
 }
 
-fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
+pub(super) fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
     let Span(duration) = Span::deserialize(from)?;
     crate::args::at_least_a_millisecond(duration).map(Some).map_err(de::Error::custom)
 }

@@ -1,23 +1,17 @@
 //! Who may call, and the certificate that keeps their tokens private.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
 use axum::http::Uri;
 use ring::digest::{Digest, SHA256, digest};
-use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use subtle::ConstantTimeEq;
 use tenure::Name;
 use tokio_rustls::TlsAcceptor;
 
-use super::config::{Setting, TokenConfig};
-use super::is_loopback;
+use super::config::TokenConfig;
 use crate::config::ConfigFile;
-use crate::failure::{Failure, Result};
-
-const SHORTEST_SECRET: usize = 16;
+use crate::failure::Result;
+use crate::listening::{Guard, Setting, secret};
 
 pub struct Access {
     credentials: Vec<Credential>,
@@ -43,31 +37,20 @@ impl Access {
     pub fn load(file: &ConfigFile, address: SocketAddr) -> Result<Self> {
         let host = |url: String| Some(url.parse::<Uri>().ok()?.host()?.to_owned());
         let advertised_host = file.http.advertised(file)?.and_then(host);
-        let mut access = Self { credentials: Vec::new(), tls: tls(file)?, advertised_host };
+        let mut access = Self { credentials: Vec::new(), tls: None, advertised_host };
         for (name, token) in file.http.tokens.iter() {
             access.add(file, name, token)?;
         }
-        let has_proxy = match Setting::of(file, "tls_by_proxy", &file.http.tls_by_proxy) {
-            Some(it) if it.flag()? && access.is_open() => {
-                return Err(it.refusal("a proxy lets others in, so add an [http.token.NAME] table"));
-            }
-            Some(it) => it.flag()?,
-            None => false,
+        let guard = Guard {
+            table: "http",
+            credentials: "an [http.token.NAME] table",
+            has_credentials: !access.is_open(),
+            certificate: &file.http.certificate,
+            key: &file.http.key,
+            tls_by_proxy: &file.http.tls_by_proxy,
         };
-        let need = if access.is_open() {
-            "credentials: add an [http.token.NAME] table to the config file"
-        } else if access.tls.is_none() && !has_proxy {
-            "TLS: set http.certificate and http.key, or http.tls_by_proxy if a proxy provides it"
-        } else {
-            return Ok(access);
-        };
-        if is_loopback(address) {
-            return Ok(access);
-        }
-        Err(Failure::usage(format!(
-            "{} is not a loopback address, so it needs {need}",
-            address.ip()
-        )))
+        access.tls = guard.check(file, address)?.config.map(TlsAcceptor::from);
+        Ok(access)
     }
 
     /// Whether it asks for no token.
@@ -83,7 +66,7 @@ impl Access {
     }
 
     fn add(&mut self, file: &ConfigFile, name: &Name, token: &TokenConfig) -> Result<()> {
-        let key = |key: &str| format!("token.{name}.{key}");
+        let key = |key: &str| format!("http.token.{name}.{key}");
         let setting = Setting::new(file, &key("role"), &token.role);
         let role = match setting.text()? {
             "read-only" => Role::ReadOnly,
@@ -91,20 +74,9 @@ impl Access {
             _ => return Err(setting.refusal(r#"write "read-only" or "admin""#)),
         };
         let inline = Setting::of(file, &key("secret"), &token.secret);
-        let (secret, source) = match (inline, Setting::of(file, &key("file"), &token.file)) {
-            (Some(it), None) => (it.text()?.to_owned(), it),
-            (None, Some(it)) => (it.contents()?.trim().to_owned(), it),
-            _ => {
-                let table = Setting::new(file, &format!("token.{name}"), &token.role);
-                return Err(table.refusal("give either `secret` or `file`"));
-            }
-        };
-        if secret.len() < SHORTEST_SECRET || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(source.refusal(format!(
-                "a secret is {SHORTEST_SECRET} or more ASCII characters without spaces; \
-                 `openssl rand -hex 32` makes one"
-            )));
-        }
+        let table = Setting::new(file, &format!("http.token.{name}"), &token.role);
+        let (secret, source) = secret(inline, Setting::of(file, &key("file"), &token.file))?
+            .ok_or_else(|| table.refusal("give either `secret` or `file`"))?;
         if let Some(twin) = self.identify(secret.as_bytes()) {
             return Err(source.refusal(format!("the token '{}' has the same secret", twin.name)));
         }
@@ -112,31 +84,4 @@ impl Access {
         self.credentials.push(Credential { name: name.clone(), role, digest });
         Ok(())
     }
-}
-
-fn tls(file: &ConfigFile) -> Result<Option<TlsAcceptor>> {
-    let certificate = Setting::of(file, "certificate", &file.http.certificate);
-    let (certificate, key) = match (certificate, Setting::of(file, "key", &file.http.key)) {
-        (None, None) => return Ok(None),
-        (Some(certificate), Some(key)) => (certificate, key),
-        (Some(it), None) | (None, Some(it)) => {
-            return Err(it.refusal("TLS needs both `certificate` and `key`"));
-        }
-    };
-    let chain: Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(certificate.contents()?.as_bytes()).collect();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain = chain.ok_or_else(|| certificate.refusal("the file has no certificate in PEM"))?;
-    let private = PrivateKeyDer::from_pem_slice(key.contents()?.as_bytes())
-        .map_err(|_| key.refusal("the file has no unencrypted private key in PEM"))?;
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but needs only a C compiler"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ServerConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
-        .map_err(|error| key.refusal(format!("it does not fit the certificate: {error}")))?;
-    Ok(Some(Arc::new(config).into()))
 }

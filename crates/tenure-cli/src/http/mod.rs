@@ -12,25 +12,28 @@ mod gate;
 mod jobs;
 mod metrics;
 mod probes;
+mod queue_metrics;
 mod remote;
 
-use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::io;
+use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
-use axum::Router;
+use axum::{Extension, Router};
 use tenure::node::{self, Component, NodeHandle, async_trait};
+use tenure::queue::server::QueuesHandle;
 use tenure::{Member, Name};
 use tokio::sync::{oneshot, watch};
 
 use self::access::Access;
+pub use self::config::HttpConfig;
 use self::config::Limits;
-pub use self::config::{HttpConfig, Table, parse_address};
 use self::gate::Gate;
 use self::probes::Probes;
 use self::remote::Remotes;
 use crate::config::ConfigFile;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
+use crate::listening::{Place, is_loopback};
 use crate::log;
 
 const DEFAULT_PORT: u16 = 7468;
@@ -63,6 +66,7 @@ struct Closing(watch::Receiver<()>);
 /// The node's component that serves its API.
 pub struct Api {
     listener: Option<Listener>,
+    queues: Option<QueuesHandle>,
     running: Option<(Serving, Arc<Remotes>)>,
 }
 
@@ -80,16 +84,9 @@ impl Listener {
     }
 
     fn bind(chosen: Option<SocketAddr>, file: &ConfigFile) -> Result<Self> {
-        let address = chosen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
-        let (access, limits) = (Access::load(file, address)?, file.http.limits(file)?);
-        let socket = match TcpListener::bind(address) {
-            Err(error) if chosen.is_none() && error.kind() == ErrorKind::AddrInUse => {
-                TcpListener::bind((address.ip(), 0))
-            }
-            bound => bound,
-        };
-        let socket = socket
-            .map_err(|error| Failure::usage(format!("cannot listen at {address}: {error}")))?;
+        let place = Place::new(chosen, DEFAULT_PORT);
+        let (access, limits) = (Access::load(file, place.address)?, file.http.limits(file)?);
+        let socket = place.bind()?;
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?;
         let scheme = if access.tls.is_some() { "https" } else { "http" };
@@ -112,8 +109,8 @@ impl Listener {
         self.credentials.clone()
     }
 
-    pub fn into_component(self) -> Api {
-        Api { listener: Some(self), running: None }
+    pub fn into_component(self, queues: Option<QueuesHandle>) -> Api {
+        Api { listener: Some(self), queues, running: None }
     }
 
     /// Serves `/healthz`, `/leader/NAME` and `/metrics` for a member that stands by for `lease`.
@@ -162,9 +159,11 @@ impl Component for Api {
         let listener = self.listener.take().ok_or("it has been started before")?;
         let (limits, access) = (listener.limits, listener.credentials.access.subscribe());
         let remotes = Remotes::new(node.member().cluster().clone(), limits);
+        let queues = self.queues.take();
         let app = |closing| api::App::new(node, remotes.clone(), limits, access, closing);
         let probes = Probes::of_node(node, remotes.clone());
-        let serving = listener.serve(|closing| api::routes(app(closing), probes))?;
+        let serving =
+            listener.serve(|closing| api::routes(app(closing), probes).layer(Extension(queues)))?;
         self.running = Some((serving, remotes));
         Ok(())
     }
@@ -176,10 +175,6 @@ impl Component for Api {
             remotes.close().await;
         }
     }
-}
-
-fn is_loopback(address: SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
 }
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

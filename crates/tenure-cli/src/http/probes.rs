@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
 use tenure::node::{NodeHandle, RESERVED};
+use tenure::queue::server::QueuesHandle;
 use tenure::{Member, Name};
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
@@ -17,6 +19,7 @@ use utoipa_axum::routes;
 use super::error::InPath;
 use super::jobs::Jobs;
 use super::metrics::{Metrics, Readings};
+use super::queue_metrics;
 use super::remote::Remotes;
 
 pub struct Probes {
@@ -137,6 +140,13 @@ async fn health_by_options(probes: State<Arc<Probes>>) -> Verdict {
 /// This process's metrics. They are served even without the store.
 #[utoipa::path(get, path = "/metrics", tag = "probes",
     responses((status = 200, description = "Prometheus's text format", body = String)))]
-async fn metrics(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, CONTENT_TYPE)], probes.metrics.render(probes.readings().await))
+async fn metrics(
+    State(probes): State<Arc<Probes>>,
+    queues: Option<Extension<Option<QueuesHandle>>>,
+) -> impl IntoResponse {
+    let mut text = probes.metrics.render(probes.readings().await);
+    if let Some(Extension(Some(queues))) = queues {
+        text += &queue_metrics::render(&queues).await;
+    }
+    ([(header::CONTENT_TYPE, CONTENT_TYPE)], text)
 }

@@ -5,8 +5,8 @@ mod carrier;
 mod client;
 #[allow(dead_code, reason = "its users are on their way")]
 mod dial;
-#[allow(dead_code, unused_imports, reason = "its users are on their way")]
 mod groups;
+pub mod server;
 
 pub use tenure_queue::protocol::{Closure, MessageId, QueueStatus, Refusal, Totals};
 pub use tenure_queue::{
@@ -18,5 +18,5 @@ pub use self::client::{
     Browser, Client, ClientError, ClientEvent, ClientEvents, ClientOptions, Confirmation, Consumer,
     ConsumerOptions, Delivery, Draft, Envelope, Place, Transaction,
 };
-pub use self::dial::{Access, Choice, Credentials, DialError, DialErrorKind, Policy, Tls};
+pub use self::dial::{Access, Choice, Credentials, DialError, DialErrorKind, Policy, Tls, host_of};
 pub use self::groups::{BrokerSettings, GroupOptions, Seat, Server, Topology};

@@ -5,6 +5,7 @@ mod events;
 mod leases;
 mod members;
 mod nodes;
+mod queues;
 mod schemas;
 mod store;
 
@@ -74,6 +75,7 @@ pub fn routes(app: App, probes: Probes) -> Router {
         .merge(events::routes())
         .merge(leases::routes())
         .merge(members::routes())
+        .merge(queues::routes())
         .merge(store::routes())
         .routes(routes!(description));
     let (router, mut document) = OpenApiRouter::with_openapi(Base::openapi())

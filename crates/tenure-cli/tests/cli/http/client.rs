@@ -52,8 +52,9 @@ impl Server {
     /// A node on a free port, once it is active.
     #[track_caller]
     pub fn node(site: &Site, label: &str) -> Self {
-        let node =
-            Self::start(site.tenure("serve --http 127.0.0.1:0 --ttl").arg(LONG).label(label));
+        let node = Self::start(
+            site.tenure("serve --stomp 0 --http 127.0.0.1:0 --ttl").arg(LONG).label(label),
+        );
         until(&format!("{label} is active"), || {
             let status = site.tenure("status --json").finish().json();
             let is_active = |it: &Value| it["id"] == label && it["state"] == "active";

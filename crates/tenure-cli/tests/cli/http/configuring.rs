@@ -10,7 +10,7 @@ use crate::harness::{Site, until};
 #[test]
 fn nodes_on_one_host_find_their_own_ports() {
     let site = Site::sqlite();
-    let nodes = ["a", "b"].map(|label| Server::start(site.tenure("serve").label(label)));
+    let nodes = ["a", "b"].map(|label| Server::start(site.tenure("serve --stomp 0").label(label)));
     assert_ne!(nodes[0].address, nodes[1].address);
     for (index, node) in nodes.iter().enumerate() {
         assert!(node.address.starts_with("127.0.0.1:"));
@@ -28,7 +28,7 @@ fn the_file_gives_the_address_and_the_one_to_advertise() {
         &site,
         "\u{feff}[http]\r\naddress = '127.0.0.2:0'\r\nadvertise = 'https://a.test/'\r\n",
     );
-    let node = Server::start(site.tenure("serve"));
+    let node = Server::start(site.tenure("serve --stomp 0"));
     assert!(node.address.starts_with("127.0.0.2:"));
     assert_eq!(node.get("/api/v1/nodes").is(200)[0]["address"], "https://a.test");
 }
@@ -96,7 +96,8 @@ fn complaints_name_the_line_and_the_key_and_no_secret() {
         (TLS.replace("node.crt", "node.key"), ":2: http.certificate: the file has no"),
     ] {
         configure(&site, &config.replace("SECRET", ADMIN));
-        let refused = site.tenure("serve").finish().refuses(2, &format!("config.toml{complaint}"));
+        let refused =
+            site.tenure("serve --stomp 0").finish().refuses(2, &format!("config.toml{complaint}"));
         assert!(!refused.stderr.contains(ADMIN), "{refused:?}");
     }
 }

@@ -113,7 +113,8 @@ fn an_operators_request_is_passed_on_and_the_caller_lets_go() {
 fn a_loss_is_reported_and_final() {
     let site = Site::sqlite();
     let route = site.route();
-    let node = Server::start(site.tenure("serve --http 0 --ttl").arg(LONG).store(&route.url()));
+    let node =
+        Server::start(site.tenure("serve --stomp 0 --http 0 --ttl").arg(LONG).store(&route.url()));
     let member = node.join("m", 6000);
     let token = member.acquire("job").json["token"].take();
     route.drop_traffic();

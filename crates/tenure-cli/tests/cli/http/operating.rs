@@ -117,7 +117,9 @@ fn mistakes_get_typed_refusals() {
 
 fn status_is_stale_while_the_store_is_unreachable(site: &Site) {
     let route = site.route();
-    let node = Server::start(site.tenure("serve --http 0 --ttl 4s").label("a").store(&route.url()));
+    let node = Server::start(
+        site.tenure("serve --stomp 0 --http 0 --ttl 4s").label("a").store(&route.url()),
+    );
     until("it has a view", || node.get("/metrics").text.contains("nodes{state=\"active\"} 1"));
     route.drop_traffic();
     let stale = || Some(node.get("/api/v1/status").is(200)).filter(|it| it["stale"] == true);

@@ -83,7 +83,7 @@ fn busy_node(site: &Site) -> Server {
         site,
         &format!("[service.here]\n{service}\n[service.there]\n{service}\ncandidates = ['b']"),
     );
-    let node = Server::start(site.tenure("serve --http 0 --ttl 10s").label("a"));
+    let node = Server::start(site.tenure("serve --stomp 0 --http 0 --ttl 10s").label("a"));
     node.member("m").acquire("a\"b\\c\nd");
     until("it runs", || metric(&node, r#"tenure_services{state="running"}"#) == Some(1.0));
     node

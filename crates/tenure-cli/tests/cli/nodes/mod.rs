@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::harness::{LONG, Launch, Process, Run, Site, is_alive, until, wait_for};
 
 /// The usual port is left to whoever else is on this host.
-const SERVE: &str = "serve --http 127.0.0.1:0";
+const SERVE: &str = "serve --stomp 0 --http 127.0.0.1:0";
 const CONFIG: &str = "node.toml";
 
 /// Runs until it is stopped.

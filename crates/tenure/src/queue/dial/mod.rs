@@ -91,7 +91,7 @@ pub(crate) async fn dial(address: &str, group: &Group, access: &Access) -> Resul
 }
 
 /// The host in `host:port`, without the brackets of an IPv6 address.
-pub(crate) fn host_of(address: &str) -> Option<&str> {
+pub fn host_of(address: &str) -> Option<&str> {
     let (host, port) = address.rsplit_once(':')?;
     port.parse::<std::num::NonZeroU16>().ok()?;
     if let Some(inner) = host.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {

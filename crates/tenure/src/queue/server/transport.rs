@@ -43,7 +43,8 @@ impl Transport {
     /// Makes whatever handshakes the client starts and `admission` asks for.
     pub async fn accept(mut tcp: TcpStream, admission: &Admission) -> io::Result<Self> {
         tcp.set_nodelay(true)?;
-        let keepalive = socket2::TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 3);
+        let keepalive =
+            socket2::TcpKeepalive::new().with_time(KEEPALIVE).with_interval(KEEPALIVE / 3);
         socket2::SockRef::from(&tcp).set_tcp_keepalive(&keepalive)?;
         let mut first = [0];
         let stream: Box<dyn Stream> = match &admission.tls {
@@ -71,8 +72,8 @@ impl Transport {
             .max_message_size(Some(largest))
             .max_frame_size(Some(largest));
         let has_users = !admission.users.is_empty();
-        #[expect(clippy::result_large_err, reason = "the library's signature")]
-        let upgrade = |request: &Request, response| upgrade(request, response, has_users).map_err(|it| *it);
+        let upgrade =
+            |request: &Request, response| upgrade(request, response, has_users).map_err(|it| *it);
         let web = accept_hdr_async_with_config(socket, upgrade, Some(config)).await;
         Ok(Self::Web(Box::new(web.map_err(io::Error::other)?)))
     }
@@ -162,7 +163,9 @@ fn upgrade(
     let lists = request.headers().get_all(header::SEC_WEBSOCKET_PROTOCOL).into_iter();
     let offered: Vec<_> = lists.flat_map(|it| it.to_str().unwrap_or_default().split(',')).collect();
     if let Some(name) = SUBPROTOCOLS.iter().find(|&&it| offered.iter().any(|o| o.trim() == it)) {
-        response.headers_mut().insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(name));
+        response
+            .headers_mut()
+            .insert(header::SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(name));
     }
     Ok(response)
 }

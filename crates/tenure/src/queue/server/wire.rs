@@ -199,7 +199,8 @@ impl Wire {
                 continue;
             }
             let stuck = self.stuck_since.map(|since| since + PARTING_TIME);
-            let deadlines = [self.pulse.next_deadline(), talk.next_deadline(), stuck, self.give_up_at];
+            let deadlines =
+                [self.pulse.next_deadline(), talk.next_deadline(), stuck, self.give_up_at];
             let Some(next) = deadlines.into_iter().flatten().min() else { return Poll::Pending };
             // Traffic only puts deadlines off, so it costs no timer: that one just fires early.
             let next = self.origin + next.since(Moment::ZERO);
@@ -269,7 +270,8 @@ impl Wire {
             self.pulse.handle_heard(now);
             self.buffers.input.clear();
         }
-        let Poll::Ready(is_open) = self.transport.poll_read(context, &mut self.buffers.input) else {
+        let Poll::Ready(is_open) = self.transport.poll_read(context, &mut self.buffers.input)
+        else {
             return false;
         };
         self.pulse.handle_heard(now);
