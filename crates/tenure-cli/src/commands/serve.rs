@@ -91,7 +91,7 @@ impl Server<'_> {
             );
         if let Some(queues) = queues {
             builder = builder.component(Name::new("queues").map_err(Failure::usage)?, queues);
-}
+        }
         if let Some(loaded) = crontab {
             builder = builder.crontab(self.crontabs.adopt(loaded));
         }

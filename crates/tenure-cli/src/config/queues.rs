@@ -50,7 +50,7 @@ impl ConfigFile {
             let options = table.options(group.get_ref().clone());
             let refuse =
                 |flaw| self.refusal(group.span().start, &format!("queues.{}", options.group), flaw);
-            options.check().map_err(refuse)?;
+            options.settings.check().map_err(refuse)?;
             Ok(options)
         });
         groups.collect()

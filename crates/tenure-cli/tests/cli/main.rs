@@ -12,6 +12,7 @@ mod locking;
 mod moving;
 mod nodes;
 mod outages;
+mod queues;
 mod secrets;
 mod settings;
 mod supervision;

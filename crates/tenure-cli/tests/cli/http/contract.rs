@@ -90,7 +90,9 @@ impl Tour {
     }
 
     fn read_everything(&mut self) {
-        for path in ["status", "nodes", "services", "leases", "openapi.json", "events?count=9"] {
+        for path in
+            ["status", "nodes", "queues", "services", "leases", "openapi.json", "events?count=9"]
+        {
             self.call(&format!("GET /api/v1/{path}"), Value::Null, 200);
         }
         for path in ["events/stream?after=0", "owner?name=relay", "check?name=relay&token=1"] {
