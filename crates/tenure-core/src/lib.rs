@@ -6,13 +6,17 @@
 
 /// The `right` expression; or the `wrong` one, while a test has planted the bug.
 #[cfg(all(feature = "planted-bugs", debug_assertions))]
+#[doc(hidden)]
+#[macro_export]
 macro_rules! planted {
     ($right:expr, $bug:ident => $wrong:expr) => {
-        if crate::planted::is_on(crate::planted::Bug::$bug) { $wrong } else { $right }
+        if $crate::planted::is_on($crate::planted::Bug::$bug) { $wrong } else { $right }
     };
 }
 
 #[cfg(not(all(feature = "planted-bugs", debug_assertions)))]
+#[doc(hidden)]
+#[macro_export]
 macro_rules! planted {
     ($right:expr, $bug:ident => $wrong:expr) => {{
         let right = $right;

@@ -45,6 +45,18 @@ pub enum Bug {
     CursorNeverGoesBack,
     /// When the clock is set back, ticks that have run come round again.
     SpentTicksForgotten,
+    /// A broker carries out an operation whose number it has seen.
+    RetriesApplyAgain,
+    /// A new owner delivers before the last one's consumers have said what they hold.
+    NoWaitForReplay,
+    /// A broker answers as soon as it has started the commit.
+    ConfirmedBeforeStored,
+    /// A transaction commits although one of its messages was taken from it.
+    RevokedTransactionsCommit,
+    /// A caller's id is not remembered.
+    CallersIdsForgotten,
+    /// A broker delivers without having stored a mark.
+    DeliveredPastTheMark,
 }
 
 thread_local! {
@@ -59,6 +71,7 @@ pub fn with<T>(bug: Bug, work: impl FnOnce() -> T) -> T {
     result
 }
 
-pub(crate) fn is_on(bug: Bug) -> bool {
+/// Whether a test has planted `bug` in this thread.
+pub fn is_on(bug: Bug) -> bool {
     PLANTED.get() == Some(bug)
 }

@@ -8,6 +8,7 @@ pub mod history;
 pub mod model;
 mod oracle;
 mod plan;
+pub mod queues;
 pub mod scale;
 mod tally;
 mod world;

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
@@ -13,7 +14,7 @@ use clap::{Parser, Subcommand};
 use stateright::{Checker, Expectation, Model};
 use tenure_sim::model::{Bounds, LeaseModel};
 use tenure_sim::scale::{self, Size};
-use tenure_sim::{Tally, replay_command, runs_nodes, simulate, trace};
+use tenure_sim::{Tally, queues, replay_command, runs_nodes, simulate, trace};
 
 /// Failures beyond this many are counted, and not shown.
 const SHOWN: usize = 20;
@@ -54,6 +55,18 @@ enum Command {
         #[arg(long)]
         onset: Option<u32>,
     },
+    /// Run seeds of the world of queues.
+    Queues {
+        /// The first seed.
+        #[arg(long, default_value_t = 0)]
+        seed: u64,
+        /// How many seeds to run.
+        #[arg(long, default_value_t = 1)]
+        seeds: u64,
+        /// Print what happens.
+        #[arg(long, conflicts_with = "seeds")]
+        trace: bool,
+    },
     /// Measure a large cluster's load on the store, when idle and in a recovery.
     Scale {
         /// How many nodes.
@@ -78,6 +91,9 @@ fn main() -> ExitCode {
         Some(Command::Model { ticks, disturbances, onset }) => {
             let onset = onset.unwrap_or(ticks);
             check_model(Bounds { ticks, disturbances, onset }, threads.get())
+        }
+        Some(Command::Queues { seed, seeds, trace }) => {
+            run_queues(seed..seed.saturating_add(seeds), trace)
         }
         Some(Command::Scale { nodes, services }) => {
             let figures = scale::measure(Size { nodes: nodes.into(), services: services.into() });
@@ -135,6 +151,25 @@ fn run_share(seeds: impl Iterator<Item = u64>, violations: &AtomicUsize) -> Tall
         }
     }
     tally
+}
+
+fn run_queues(seeds: Range<u64>, is_traced: bool) -> bool {
+    let (mut counts, mut violations) = (queues::Counts::new(), 0);
+    for seed in seeds.clone() {
+        let report = queues::simulate(seed, is_traced);
+        _ = write!(io::stdout(), "{}", report.trace);
+        report
+            .counts
+            .into_iter()
+            .for_each(|(what, count)| *counts.entry(what).or_default() += count);
+        violations += usize::from(report.violation.is_some());
+        if let Some(violation) = report.violation.filter(|_| violations <= SHOWN) {
+            println!("seed {seed}: {violation}\n  replay: {}", queues::replay_command(seed));
+        }
+    }
+    counts.iter().for_each(|(what, count)| println!("{count:>12} {what}"));
+    println!("{} seeds, {violations} violations", seeds.count());
+    violations == 0
 }
 
 fn check_model(bounds: Bounds, threads: usize) -> bool {

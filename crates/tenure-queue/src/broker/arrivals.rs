@@ -4,19 +4,23 @@
 //! landed. The outbox has no cursor, since transactions commit in another order than they number.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
+use tenure_core::Moment;
 use tenure_core::records::{Page, Record, Scan, Write};
 
 use super::batch::Effect;
 use super::calls::{self, Purpose};
 use super::operations::Halt;
 use super::owner::Owner;
+use super::upkeep::TICK;
 use crate::protocol::QueueId;
 use crate::stored::{Chunk, Damage, Entry, outbox};
 
 const RECORDS_PER_READ: u32 = 1024;
 /// How many queues' delayed messages may be on their way at once.
 const DUE_READS: usize = 4;
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const MOST_REPORTED: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +46,9 @@ struct Delays {
 pub struct Arrivals {
     outbox_is_wanted: bool,
     outbox_is_busy: bool,
+    /// The next of the quick looks that follow a find, and the pause before it. Of transactions that
+    /// overlap, only one wakes the owner.
+    pub second_look: Option<(Moment, Duration)>,
     /// The last key of a page from which nothing could be taken. The next read starts after it.
     outbox_stuck_at: Option<String>,
     /// The outbox's records that were left, and said to be.
@@ -147,6 +154,15 @@ impl Owner {
 
     /// Moves what has been read into the batch, as far as that has room.
     pub fn take_arrivals(&mut self) {
+        self.take_what_was_read();
+        if let Some((_, pause)) = self.arrivals.second_look.take_if(|it| it.0 <= self.now.moment) {
+            self.arrivals.look_in_outbox();
+            self.arrivals.second_look =
+                (pause < TICK).then(|| (self.now.moment + pause, pause * 2));
+        }
+    }
+
+    fn take_what_was_read(&mut self) {
         while let Some((source, mut records)) = self.arrivals.read.pop_front() {
             let (mut has_taken, last) = (false, records.back().map(|record| record.key.clone()));
             while !self.batch.is_full()
@@ -162,7 +178,9 @@ impl Owner {
             // There may be more than one read gives.
             match source {
                 Source::Due(queue, _) if has_taken => self.arrivals.expect(queue, 0),
-                Source::Outbox if has_taken => self.arrivals.look_in_outbox(),
+                Source::Outbox if has_taken => {
+                    self.arrivals.second_look = Some((self.now.moment, FIRST_PAUSE));
+                }
                 Source::Outbox if records.is_empty() => self.arrivals.outbox_stuck_at = last,
                 _ => {}
             }

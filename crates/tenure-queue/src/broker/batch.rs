@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_core::Epoch;
 use tenure_core::records::Write;
+use tenure_core::{Epoch, planted};
 
 use super::arrivals::Source;
 use super::owner::Owner;
@@ -35,6 +35,8 @@ pub struct Batch {
     pub removed: BTreeMap<LaneId, (Offsets, u64)>,
     /// The sessions whose operations it has.
     pub advanced: BTreeSet<SessionId>,
+    /// How many dead chunks it deletes.
+    pub reclaimed: usize,
     /// Saves each send an allocation.
     pub spare: Vec<(usize, QueueId)>,
 }
@@ -157,7 +159,7 @@ impl Owner {
             entries.extend(entry.inspect(|entry| self.state.apply(entry)));
         }
         self.writer.start(&self.state, entries, writes);
-        self.in_flight = effects;
+        planted!(self.in_flight = effects, ConfirmedBeforeStored => self.take_effect(effects));
         self.retry_stalled();
         false
     }

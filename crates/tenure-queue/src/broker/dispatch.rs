@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tenure_core::planted;
+
 use super::batch::Effect;
 use super::owner::Owner;
 use super::pages::Miss;
@@ -95,13 +97,15 @@ impl Owner {
             return self.browse(id, queue_id, browsing);
         }
         let is_open = self.queues.get(&queue_id).is_some_and(|queue| {
-            queue.awaited.is_empty() && queue.held_back == 0 && queue.parked.len() < MOST_PARKED
+            planted!(queue.awaited.is_empty(), NoWaitForReplay => true)
+                && queue.held_back == 0
+                && queue.parked.len() < MOST_PARKED
         });
         if !is_open || self.clients.get(&session).is_none_or(|it| it.holds.len() >= HELD) {
             return Err(Rest::Waits);
         }
         let (place, offer) = self.choose(id, queue_id)?;
-        self.require_mark(id, place)?;
+        planted!(self.require_mark(id, place), DeliveredPastTheMark => Ok(()))?;
         let reader = self.readers.get_mut(&id).ok_or(Rest::NoCredit)?;
         if offer.history.suspect && reader.caution != Caution::Waived {
             let patience = FIRST_PATIENCE * (1 << offer.history.count.saturating_sub(1).min(5));

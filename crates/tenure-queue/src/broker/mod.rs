@@ -73,6 +73,15 @@ pub struct Charter {
     /// Whether the last owner's process may well be alive, as after an outage of the store. Its
     /// own stock clients are then waited for too.
     pub patient: bool,
+    /// After how many journal records a checkpoint is due, at the earliest.
+    pub checkpoint_after: usize,
+}
+
+impl Charter {
+    /// An impatient one, with the usual checkpoints.
+    pub fn new(group: Group, lease: Name, token: Token, settings: BrokerSettings) -> Self {
+        Self { group, lease, token, settings, patient: false, checkpoint_after: 512 }
+    }
 }
 
 /// Why a broker is over. Either way its driver releases the lease.

@@ -1,5 +1,7 @@
 //! Carrying out each numbered operation once.
 
+use tenure_core::planted;
+
 use super::LinkId;
 use super::batch::Effect;
 use super::owner::Owner;
@@ -35,7 +37,7 @@ impl Owner {
         operation: &Operation,
     ) -> Result<(), Stall> {
         let Some(producer) = self.state.sessions.get(&session) else { return Ok(()) };
-        let is_repeat = number <= producer.number;
+        let is_repeat = planted!(number <= producer.number, RetriesApplyAgain => false);
         let earlier = producer.outcomes.get(&number).copied().filter(|_| is_repeat);
         let mut ended = None;
         let result = match operation {
@@ -108,9 +110,10 @@ impl Owner {
     fn transact(&mut self, session: SessionId, transaction: &Transaction) -> Result<(), Halt> {
         let Transaction { sends, settlements } = transaction;
         let bytes: usize = sends.iter().map(|posting| posting.message.size()).sum();
+        let holds_all = settlements.iter().all(|&(_, id)| self.holds(session, id));
         if sends.len() > TRANSACTION_SENDS || bytes > TRANSACTION_BYTES {
             return Err(Refusal::TooLarge.into());
-        } else if !settlements.iter().all(|&(_, id)| self.holds(session, id)) {
+        } else if planted!(!holds_all, RevokedTransactionsCommit => false) {
             return Err(Refusal::Revoked.into());
         }
         self.send(sends, Some(settlements))?;

@@ -73,7 +73,7 @@ impl Owner {
         state.begin_term(charter.token);
         let keys = Keys::new(&charter.group);
         let mut owner = Self {
-            writer: Writer::new(keys.clone(), (charter.lease.clone(), charter.token), position),
+            writer: Writer::new(&charter, position),
             charter,
             keys,
             now,
@@ -188,6 +188,7 @@ impl Owner {
         let serving = [
             Some(self.upkeep.next_deadline()),
             self.read_pace.paused_until,
+            self.arrivals.second_look.map(|it| it.0),
             due.map(|wait| self.now.moment + wait),
         ];
         let serving = serving.into_iter().flatten().filter(|_| self.standing == Standing::Serving);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use sha2::{Digest as _, Sha256};
+use tenure_core::planted;
 
 use super::batch::ITEM_BYTES;
 use super::operations::Halt;
@@ -137,7 +138,7 @@ impl Owner {
         self.batch.must_commit |= posting.message.attributes().persistent;
         let Some(digest) = digest(posting) else { return true };
         let is_new = !self.state.duplicates.contains(&digest);
-        if is_new {
+        if planted!(is_new, CallersIdsForgotten => false) {
             self.record(Entry::Noted {
                 digest,
                 keep: self.charter.settings.duplicate_window as u32,

@@ -134,7 +134,10 @@ impl Owner {
 
     pub fn require_user(&self, session: SessionId, id: QueueId) -> Result<QueueId, Refusal> {
         let (user, spec) = (self.user(session), self.state.queues.get(&id).map(|it| &it.spec));
-        let may = user.is_empty() || spec.is_some_and(|it| it.user.is_empty() || it.user == user);
+        let may = user.is_empty()
+            || spec.is_some_and(|it| {
+                it.destination.kind() == DestinationKind::Queue || it.user == user
+            });
         may.then_some(id).ok_or(Refusal::Forbidden)
     }
 

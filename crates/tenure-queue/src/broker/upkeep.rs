@@ -19,7 +19,8 @@ const COMPACTIONS: usize = 4096;
 const LEAST_SAVING: usize = 1024;
 /// More dead chunks in a row than this are deleted as a range.
 const SINGLE_DELETES: u64 = 64;
-const RECLAIMED_PER_TICK: usize = 100_000;
+/// The store takes its time over each, and the whole group waits for the commit.
+pub const RECLAIMED_PER_COMMIT: usize = 1024;
 /// A lane is read for expired messages at most one part in this many of the time.
 const SWEEP_REST: u32 = 20;
 const LEAST_SWEEP_REST: Duration = Duration::from_secs(1);
@@ -80,6 +81,7 @@ impl Owner {
         }
         self.move_dead_letters();
         while !self.batch.is_full()
+            && self.batch.reclaimed < RECLAIMED_PER_COMMIT
             && let Some(lane) = self.upkeep.reclaiming.pop_front()
         {
             self.reclaim(lane);
@@ -135,7 +137,8 @@ impl Owner {
 
     fn reclaim(&mut self, lane: LaneId) {
         let Some(stored) = self.state.lane(lane) else { return };
-        let mut doomed = stored.doomed.iter_from(0).take(RECLAIMED_PER_TICK).peekable();
+        let room = RECLAIMED_PER_COMMIT - self.batch.reclaimed;
+        let mut doomed = stored.doomed.iter_from(0).take(room).peekable();
         let mut reclaimed = Offsets::default();
         while let Some(&first) = doomed.peek().filter(|_| !self.batch.is_full()) {
             let next_live = stored.ends.first_from(first).unwrap_or(u64::MAX);
@@ -156,6 +159,8 @@ impl Owner {
             reclaimed.unite(&run);
         }
         drop(doomed);
+        self.upkeep.reclaiming.extend((reclaimed.len() < stored.doomed.len()).then_some(lane));
+        self.batch.reclaimed += reclaimed.len() as usize;
         self.record(Entry::Reclaimed(lane, reclaimed));
     }
 

@@ -6,13 +6,13 @@ use tenure_core::basis::StoreError;
 use tenure_core::records::{Answer, Commit, Request, Scan, Version, Write};
 use tenure_core::{Moment, Name, Token};
 
+use super::Charter;
 use super::calls::{Call, Pace, Purpose};
 use crate::stored::{self, Base, Entry, JournalRecord, Keys, State};
 
 const PART_BYTES: usize = 1 << 20;
-/// A checkpoint is due after this many journal records or bytes, and later if it would be large.
-/// That bounds both what a takeover reads and what checkpoints add to the writing.
-const RECORDS_PER_CHECKPOINT: usize = 512;
+/// A checkpoint is due after so many journal records or this many bytes, and later if it would be
+/// large. That bounds both what a takeover reads and what checkpoints add to the writing.
 const BYTES_PER_CHECKPOINT: usize = 256 << 10;
 const CHECKPOINT_BYTES_PER_RECORD: usize = 1024;
 
@@ -46,6 +46,7 @@ struct Flight {
 pub struct Writer {
     keys: Keys,
     fence: (Name, Token),
+    checkpoint_after: usize,
     position: Position,
     /// A checkpoint that is being written, with the parts that are left.
     unwritten: Option<(Base, VecDeque<Write>)>,
@@ -54,8 +55,16 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(keys: Keys, fence: (Name, Token), position: Position) -> Self {
-        Self { keys, fence, position, unwritten: None, flight: None, pace: Pace::default() }
+    pub fn new(charter: &Charter, position: Position) -> Self {
+        Self {
+            keys: Keys::new(&charter.group),
+            fence: (charter.lease.clone(), charter.token),
+            checkpoint_after: charter.checkpoint_after,
+            position,
+            unwritten: None,
+            flight: None,
+            pace: Pace::default(),
+        }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -133,7 +142,7 @@ impl Writer {
     /// Adds one part of a checkpoint, if one is due or under way.
     fn write_checkpoint(&mut self, state: &State, writes: &mut Vec<Write>) {
         let Position { number, base: old, checkpoint_bytes, journal_bytes, .. } = self.position;
-        let records = RECORDS_PER_CHECKPOINT.max(checkpoint_bytes / CHECKPOINT_BYTES_PER_RECORD);
+        let records = self.checkpoint_after.max(checkpoint_bytes / CHECKPOINT_BYTES_PER_RECORD);
         let is_due = number - old.number >= records as u64
             || journal_bytes >= BYTES_PER_CHECKPOINT.max(checkpoint_bytes);
         if is_due && self.unwritten.is_none() {

@@ -39,7 +39,7 @@ pub struct QueueSpec {
     pub exclusive: bool,
     /// The session with which a temporary queue ends.
     pub maker: Option<SessionId>,
-    /// Who alone may read it, unless that is empty.
+    /// Whose it is, if it is temporary or a subscription.
     pub user: String,
 }
 

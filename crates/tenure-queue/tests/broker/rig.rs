@@ -65,7 +65,7 @@ pub fn refused(refusal: Refusal) -> Option<Outcome> {
 fn broker(token: i64, settings: BrokerSettings) -> Broker {
     let (group, lease, token) =
         (Group::default(), Name::new("group").unwrap(), token.try_into().unwrap());
-    Broker::new(Charter { group, lease, token, settings, patient: false })
+    Broker::new(Charter::new(group, lease, token, settings))
 }
 
 impl Rig {

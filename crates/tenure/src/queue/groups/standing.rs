@@ -62,11 +62,8 @@ pub async fn stand(
             door.send_replace(None);
         };
         let charter = Charter {
-            group: group.clone(),
-            lease: lease.clone(),
-            token: guard.token(),
-            settings: options.settings,
             patient: was_cut_short || node.has_just_lapsed(),
+            ..Charter::new(group.clone(), lease.clone(), guard.token(), options.settings)
         };
         let ending = serving::serve(node, &guard, charter, visits, resignation).await;
         was_cut_short = ending != Some(Ending::Resigned);
