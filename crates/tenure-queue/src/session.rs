@@ -85,8 +85,9 @@ pub struct Session {
     creditors: BTreeSet<SubscriptionId>,
     temporaries: BTreeSet<Destination>,
     held: BTreeMap<DeliveryId, SubscriptionId>,
-    /// Reports that are wanted, and how many of them this link has been asked for.
-    reports: (usize, usize),
+    /// How many reports are wanted, and whether this link owes one. They are large, so they are
+    /// asked for one at a time.
+    reports: (usize, bool),
     parting: Option<Parting>,
     events: VecDeque<Event>,
 }
@@ -116,7 +117,7 @@ impl Session {
             creditors: BTreeSet::new(),
             temporaries: open.temporaries.into_iter().collect(),
             held: open.held.into_iter().map(|(subscription, id)| (id, subscription)).collect(),
-            reports: (0, 0),
+            reports: (0, false),
             parting: None,
             events: VecDeque::new(),
         }
@@ -210,7 +211,7 @@ impl Session {
                 self.events.push_back(Event::Ended(id, cause));
             }
             Reply::Report(queues) => {
-                self.reports = (self.reports.0.saturating_sub(1), self.reports.1.saturating_sub(1));
+                self.reports = (self.reports.0.saturating_sub(1), false);
                 self.events.push_back(Event::Report(queues));
             }
             Reply::Closed(closure) if closure.is_passing() => self.link = Link::Down,
@@ -239,8 +240,7 @@ impl Session {
                 return Some(Request::Credit(id, credit));
             }
         }
-        if self.reports.1 < self.reports.0 {
-            self.reports.1 += 1;
+        if self.reports.0 > 0 && !std::mem::replace(&mut self.reports.1, true) {
             return Some(Request::Inspect);
         }
         // The broker forgets a closed session, and could then answer nothing that was in doubt.
@@ -278,7 +278,7 @@ impl Session {
             self.creditors.insert(id);
         }
         self.attempt = self.attempt.saturating_add(1);
-        (self.link, self.told, self.reports.1) = (Link::Opening, self.heard, 0);
+        (self.link, self.told, self.reports.1) = (Link::Opening, self.heard, false);
         let subscriptions = self.readers.values().filter_map(|it| it.subscription.clone());
         Open {
             session: self.id,

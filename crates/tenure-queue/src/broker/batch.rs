@@ -10,6 +10,7 @@ use tenure_core::{Epoch, planted};
 use super::arrivals::Source;
 use super::owner::Owner;
 use super::{Ending, LinkId};
+use crate::limits::STORED_BYTES;
 use crate::protocol::{QueueId, Reply, SessionId};
 use crate::stored::{Chunk, Delayed, Entry, LaneId, Offsets, Place, Size};
 
@@ -68,6 +69,11 @@ impl Batch {
     pub fn is_full(&self) -> bool {
         let writes = self.writes.len() + self.filling.len() + self.delaying.len();
         self.bytes >= FULL_BYTES || writes >= FULL_WRITES
+    }
+
+    /// Whether it cannot even take what does not wait for room: the opening of a link.
+    pub fn is_overfull(&self) -> bool {
+        self.bytes >= FULL_BYTES + STORED_BYTES + (1 << 20)
     }
 
     pub fn confirm(&mut self, link: LinkId, number: u64) {

@@ -38,7 +38,8 @@ impl Owner {
     ) -> Result<(), Stall> {
         let Some(producer) = self.state.sessions.get(&session) else { return Ok(()) };
         let is_repeat = planted!(number <= producer.number, RetriesApplyAgain => false);
-        let earlier = producer.outcomes.get(&number).copied().filter(|_| is_repeat);
+        let unknown = (number <= producer.unknown).then_some(Outcome::Refused(Refusal::Forgotten));
+        let earlier = producer.outcomes.get(&number).copied().filter(|_| is_repeat).or(unknown);
         let mut ended = None;
         let result = match operation {
             _ if earlier.is_some() => Ok(earlier),

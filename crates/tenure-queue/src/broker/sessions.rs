@@ -11,8 +11,7 @@ use super::queue::ReaderId;
 use super::settling::Hold;
 use crate::limits::{HELD, SUBSCRIPTIONS, TRANSACTION_BYTES, WINDOW_BYTES, WINDOW_OPERATIONS};
 use crate::protocol::{
-    Closure, DeliveryId, Open, Outcome, Parting, QueueId, Refusal, Reply, Request, SessionId,
-    SubscriptionId,
+    Closure, DeliveryId, Open, Parting, QueueId, Reply, Request, SessionId, SubscriptionId,
 };
 use crate::stored::{Entry, Place};
 
@@ -86,7 +85,7 @@ impl Owner {
             && open.held.len() <= 2 * HELD
             && sent < u64::MAX / 2
             && sent.checked_sub(heard).is_some_and(|it| it <= WINDOW_OPERATIONS as u64);
-        if self.standing != Standing::Serving {
+        if self.standing != Standing::Serving || self.batch.is_overfull() {
             return Err(Closure::Moved);
         } else if known.is_some_and(|it| it.user != open.user) {
             return Err(Closure::Foreign);
@@ -102,9 +101,7 @@ impl Owner {
         let user = open.user.clone();
         self.record(Entry::Opened { session, user, attempt, heard, dies_with_owner });
         if is_forgotten {
-            let unknown = Outcome::Refused(Refusal::Forgotten);
-            (heard + 1..=sent).for_each(|it| self.record(Entry::Answered(session, it, unknown)));
-            self.record(Entry::Advanced(session, sent));
+            self.record(Entry::Unknown(session, sent));
         }
         self.links.insert(link, session);
         let client = self.clients.entry(session).or_default();

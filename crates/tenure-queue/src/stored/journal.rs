@@ -72,4 +72,6 @@ pub enum Entry {
         digest: Digest,
         keep: u32,
     },
+    /// The session's operations up to this number may have been carried out before it was forgotten.
+    Unknown(SessionId, u64),
 }

@@ -103,6 +103,8 @@ pub struct Producer {
     pub attempt: u64,
     /// The last operation that was carried out.
     pub number: u64,
+    /// Up to this one, nobody knows whether they were.
+    pub unknown: u64,
     /// The answers that it may ask for again.
     pub outcomes: BTreeMap<u64, Outcome>,
     pub queues: BTreeSet<QueueId>,
@@ -173,6 +175,10 @@ impl State {
             }
             Entry::Left(session, queue) => {
                 self.sessions.get_mut(&session)?.queues.remove(&queue);
+            }
+            Entry::Unknown(session, number) => {
+                let producer = self.sessions.get_mut(&session)?;
+                (producer.unknown, producer.number) = (number, number);
             }
             Entry::Forgot(session) => _ = self.sessions.remove(&session),
             Entry::Resigned => self.sessions.values_mut().for_each(|it| it.dies_with_owner = false),
