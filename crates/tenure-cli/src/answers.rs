@@ -163,7 +163,7 @@ pub async fn release(cluster: &Cluster, name: &Name, by: &Name) -> tenure::Resul
 }
 
 /// The lease has moved, so a history that cannot be written changes no result.
-async fn record(cluster: &Cluster, name: &Name, verb: &str, by: &Name) {
+pub async fn record(cluster: &Cluster, name: &Name, verb: &str, by: &Name) {
     let what = format!("{verb} '{}'", name.as_str());
     if let Ok(controller) = cluster.controller()
         && let Err(error) = controller.record_request(name, &what, by).await

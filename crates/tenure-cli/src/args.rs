@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cron;
+mod queue;
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
@@ -13,6 +14,9 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use tenure::{Escaped, LeaseConfig, Name, Store, parse_duration};
 
 pub use self::cron::{Cron, CronCheck, CronCommand, Crontabs};
+pub use self::queue::{
+    Queue, QueueCommand, QueuePlace, QueueReceive, QueueSend, Reach, Reading, destination, server,
+};
 use crate::failure::{Failure, Result};
 use crate::listening::parse_address;
 use crate::stomp::{Choice, Proxy};
@@ -119,6 +123,8 @@ pub enum Command {
         #[arg(long, short)]
         follow: bool,
     },
+    /// Send to, receive from and look after queues
+    Queue(Queue),
     /// Be a local STOMP server that hides the nodes' failures from any client
     #[command(after_help = "Example: tenure proxy --listen 61613 --servers a:61613,b:61613")]
     Proxy(Proxy),

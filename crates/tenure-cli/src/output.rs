@@ -8,12 +8,16 @@ use serde::Serialize;
 
 use crate::failure::{self, Failure, Result};
 
-/// A closed pipe ends the program quietly, as SIGPIPE would.
 pub fn line(text: impl Display) -> Result<()> {
-    io::stdout().write_all(format!("{text}\n").as_bytes()).map_err(|error| match error.kind() {
+    io::stdout().write_all(format!("{text}\n").as_bytes()).map_err(failure)
+}
+
+/// A closed pipe ends the program quietly, as SIGPIPE would.
+pub fn failure(error: io::Error) -> Failure {
+    match error.kind() {
         ErrorKind::BrokenPipe => Failure::silent(failure::of_signal(libc::SIGPIPE)),
         _ => Failure::new(failure::OTHER, format!("cannot write to stdout: {error}")),
-    })
+    }
 }
 
 pub fn json(value: &impl Serialize) -> Result<()> {

@@ -86,3 +86,7 @@ fn random_id() -> MemberId {
 #[doc = include_str!("../../../docs/library.md")]
 #[doc = include_str!("../../../README.md")]
 struct ManualCompiles;
+
+#[cfg(all(doctest, feature = "queues"))]
+#[doc = include_str!("../../../docs/client.md")]
+struct ClientManualCompiles;

@@ -8,6 +8,7 @@ mod elect;
 mod events;
 mod inspect;
 mod operate;
+mod queue;
 mod serve;
 mod store;
 mod supervised;
@@ -36,6 +37,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Service(command) => cluster::service(&settings()?, command).await,
         Command::Cron(Cron::Check(check)) => cron::check(check, json),
         Command::Cron(Cron::Operate(command)) => cron::operate(&settings()?, command).await,
+        Command::Queue(queue) => queue::queue(queue, json, settings).await,
         Command::Events { count, follow } => events::events(&settings()?, count, follow).await,
         Command::Proxy(proxy) => proxy.run().await,
         Command::Doctor(ttl) => doctor::doctor(&settings()?, ttl.config).await,

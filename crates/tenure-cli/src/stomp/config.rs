@@ -62,14 +62,19 @@ impl StompConfig {
             tls_by_proxy: &self.tls_by_proxy,
         };
         let Encryption { config, by_proxy } = guard.check(file, address)?;
+        let trust = self.trust(file)?;
+        Ok(Admission { users, tls: config, tls_by_proxy: by_proxy, trust })
+    }
+
+    /// Whom to trust when dialling a node, unless that is the system's authorities.
+    pub fn trust(&self, file: &ConfigFile) -> Result<Option<Tls>> {
         // The library's complaint names the file, and that name may be a misplaced secret.
         let trust = |it: Setting<'_>| {
             it.contents()?;
             Tls::with_ca_file(&it.path()?)
                 .map_err(|_| it.refusal("the file has no certificate in PEM"))
         };
-        let trust = Setting::of(file, "stomp.ca", &self.ca).map(trust).transpose()?;
-        Ok(Admission { users, tls: config, tls_by_proxy: by_proxy, trust })
+        Setting::of(file, "stomp.ca", &self.ca).map(trust).transpose()
     }
 
     /// Sets what the table says besides the address and the admission.

@@ -4,9 +4,10 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use clap::Args;
+use tenure::queue::Tls;
 use tenure::queue::server::{Admission, Listener};
-use tenure::queue::{Tls, host_of};
 
+use crate::args::server;
 use crate::failure::{self, Failure, Result};
 use crate::listening::{Place, is_loopback, parse_address};
 use crate::signals::Signals;
@@ -25,10 +26,6 @@ pub struct Proxy {
     /// Reach the nodes by TLS, and trust only the certificates in this PEM file
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
-}
-
-fn server(text: &str) -> Result<String, &'static str> {
-    host_of(text.trim()).map(|_| text.trim().to_owned()).ok_or("write HOST:PORT")
 }
 
 impl Proxy {

@@ -51,6 +51,8 @@ impl Owner {
             let readers = queue.readers.iter().filter_map(|id| self.readers.get(id));
             Some(QueueStatus {
                 destination: stored.spec.destination.clone(),
+                selector: stored.spec.selector.clone(),
+                shared: subscription.is_some() && !stored.spec.exclusive,
                 subscription,
                 durable,
                 waiting: size.messages.saturating_sub(queue.held + stored.delayed.messages),

@@ -227,6 +227,10 @@ pub struct QueueStatus {
     pub destination: Destination,
     /// The subscription's name, if it has one.
     pub subscription: Option<String>,
+    /// Which of the topic's messages the subscription gets.
+    pub selector: Option<String>,
+    /// Whether it is a subscription that may have several consumers.
+    pub shared: bool,
     /// Whether it stays when it has no consumer or session.
     pub durable: bool,
     /// Messages that no consumer holds, without the delayed ones.

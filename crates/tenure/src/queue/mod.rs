@@ -19,4 +19,4 @@ pub use self::client::{
     ConsumerOptions, Delivery, Draft, Envelope, Place, Transaction,
 };
 pub use self::dial::{Access, Choice, Credentials, DialError, DialErrorKind, Policy, Tls, host_of};
-pub use self::groups::{BrokerSettings, GroupOptions, Seat, Server, Topology};
+pub use self::groups::{BrokerSettings, GroupOptions, Seat, Server, Topology, group_lease};

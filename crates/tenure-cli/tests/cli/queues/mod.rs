@@ -1,6 +1,8 @@
 //! Queues, through real nodes and proxies.
 
 mod access;
+mod client;
+mod commands;
 mod configuring;
 mod failover;
 mod features;

@@ -16,10 +16,10 @@ use super::stomp::{Stomp, frame, tcp};
 use super::{Broker, CONFIG};
 use crate::harness::Site;
 
-const TLS: &str = "[stomp]\ncertificate = 'node.crt'\nkey = 'node.key'\nca = 'root.crt'\n";
+pub const TLS: &str = "[stomp]\ncertificate = 'node.crt'\nkey = 'node.key'\nca = 'root.crt'\n";
 
 /// Writes the files that [`TLS`] names.
-fn certify(site: &Site) -> Authority {
+pub fn certify(site: &Site) -> Authority {
     let authority = Authority::new().unwrap();
     let identity = authority.issue("node", &["127.0.0.1"]).unwrap();
     site.write(".config/tenure/node.crt", identity.certificate);

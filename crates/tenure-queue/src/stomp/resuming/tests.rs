@@ -134,6 +134,8 @@ fn status(destination: Destination, waiting: u64) -> QueueStatus {
     QueueStatus {
         destination,
         subscription: Some("a\nb".to_owned()),
+        selector: None,
+        shared: false,
         durable: true,
         waiting,
         held: 1,

@@ -64,9 +64,16 @@ struct Shared {
 
 impl Client {
     /// Makes a client, and waits up to 10 seconds for one of the nodes to accept its credentials.
+    ///
+    /// Dropping the future changes nothing.
     pub async fn connect(options: ClientOptions) -> Result<Self> {
         let client = Self::new(options)?;
-        let (dialler, time) = (client.0.dialler.clone(), client.0.timeout.min(CONNECT_TIME));
+        client.check().await.and(Ok(client))
+    }
+
+    /// Waits as [`Client::connect`] does. Dropping the future changes nothing.
+    pub async fn check(&self) -> Result<()> {
+        let (dialler, time) = (self.0.dialler.clone(), self.0.timeout.min(CONNECT_TIME));
         let check = async move {
             let trail = Mutex::default();
             match tokio::time::timeout(time, dialler.check_leaving(&trail)).await {
@@ -74,7 +81,7 @@ impl Client {
                 Err(_) => Err(ClientError::TimedOut(lock(&trail).fault.take())),
             }
         };
-        BACKGROUND.spawn(check).await.expect("dialling does not panic").and(Ok(client))
+        BACKGROUND.spawn(check).await.expect("dialling does not panic")
     }
 
     /// Makes a client that connects when it is first used, so the cluster may be down for now.

@@ -97,7 +97,8 @@ impl ConsumerOptions {
     }
 
     /// Reads a topic through the subscription `name`, which collects messages while it has no
-    /// consumer, and has one at a time.
+    /// consumer, and has one at a time. One of that name with another topic, selector or kind is
+    /// replaced, and its messages are dropped.
     pub fn durable(self, name: impl Into<String>) -> Self {
         self.named(name.into(), true, false)
     }

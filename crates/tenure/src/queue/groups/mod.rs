@@ -20,7 +20,7 @@ use tokio::task::JoinSet;
 
 use self::directory::Directory;
 use self::serving::{Door, Visit};
-pub use self::topology::{Seat, Server, Topology};
+pub use self::topology::{Seat, Server, Topology, group_lease};
 use super::carrier::{self, Link};
 use super::{Group, QueueStatus};
 use crate::node::{NodeHandle, Rules};

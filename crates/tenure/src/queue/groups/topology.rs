@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::node::NodeId;
-use crate::queue::Group;
+use crate::queue::{Credentials, Group};
 use crate::records::{Answer, Commit, Request, Scan, Write};
 use crate::{
     Cluster, Grant, Lease, MemberInfo, Name, Result, StoreError, StoreErrorKind, Successor, Token,
@@ -51,6 +51,7 @@ pub fn node_lease(node: NodeId) -> Name {
     Name::new(format!("{NODES}{node}")).expect("an id is short")
 }
 
+/// The lease whose holder owns `group`.
 pub fn group_lease(group: &Group) -> Name {
     Name::new(format!("{GROUPS}{group}")).expect("a group's name is short")
 }
@@ -108,6 +109,12 @@ impl Cluster {
         let pin = Write::Put { key: pin_key(group), value: grant.token.to_string().into() };
         self.records(Request::Commit(Commit { writes: vec![pin], ..Commit::default() })).await?;
         Ok(Some(grant))
+    }
+
+    /// Credentials with every right to the cluster's queues, which whoever can read the store has
+    /// anyway. They hold at the addresses in the [`Topology`]. Dropping the future has no effect.
+    pub async fn queue_administrator(&self) -> Result<Credentials> {
+        self.queue_secret().await.map(Credentials::Administrator)
     }
 
     pub(super) async fn is_pinned(&self, group: &Group, token: Token) -> Result<bool> {
