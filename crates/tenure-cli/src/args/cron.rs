@@ -55,9 +55,9 @@ pub enum CronCommand {
     Runs {
         /// The job [default: all]
         job: Option<Name>,
-        /// How many of the last ticks to show
-        #[arg(long, short = 'n', value_name = "N", default_value = "1000")]
-        count: u32,
+        /// How many of the last ticks to show [default: 50, or 1000 with --json]
+        #[arg(long, short = 'n', value_name = "N")]
+        count: Option<usize>,
         /// Show all that is kept of each run's output
         #[arg(long)]
         output: bool,

@@ -14,7 +14,8 @@ use crate::failure::{self, Failure, Result};
 use crate::output;
 use crate::settings::Settings;
 
-const POLL: Duration = Duration::from_millis(200);
+/// The first and the longest pause between two looks at a run.
+const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
 
 /// One line of a crontab, as `cron check` explains it.
 #[derive(Serialize)]
@@ -91,7 +92,8 @@ pub async fn operate(settings: &Settings, command: CronCommand) -> Result<u8> {
     let (order, wait) = match command {
         CronCommand::List => return list(settings, &cron).await,
         CronCommand::Runs { job, count, output } => {
-            let runs = cron.runs(job.as_ref(), count as usize).await?;
+            let count = count.unwrap_or(if settings.json { 1000 } else { 50 });
+            let runs = cron.runs(job.as_ref(), count).await?;
             return show_runs(settings, &runs, output).map(|()| failure::DONE);
         }
         CronCommand::Run { job, wait } => (JobOrder::Run(job), wait),
@@ -118,7 +120,7 @@ pub async fn operate(settings: &Settings, command: CronCommand) -> Result<u8> {
 
 async fn await_run(settings: &Settings, cron: &Cron, job: &Name, at: Timestamp) -> Result<u8> {
     let is_open = |run: &RunRecord| matches!(run.outcome, Outcome::Waiting | Outcome::Running);
-    let mut seen = false;
+    let (mut seen, mut pause) = (false, PAUSES.0);
     loop {
         let mut runs = cron.runs(Some(job), usize::MAX).await?;
         runs.retain(|run| run.manual && run.scheduled == at);
@@ -131,7 +133,8 @@ async fn await_run(settings: &Settings, cron: &Cron, job: &Name, at: Timestamp) 
             let succeeded = runs.iter().all(|run| run.outcome == Outcome::Succeeded);
             return Ok(if succeeded { failure::DONE } else { failure::NO });
         }
-        tokio::time::sleep(POLL).await;
+        tokio::time::sleep(pause).await;
+        pause = (pause * 2).min(PAUSES.1);
     }
 }
 

@@ -28,6 +28,8 @@ pub struct ScheduleError(String);
 pub struct Schedule {
     cron: Arc<Cron>,
     zone: TimeZone,
+    /// Whether none of its months has any of its days. A search would go through millennia.
+    is_never: bool,
 }
 
 impl Schedule {
@@ -47,16 +49,26 @@ impl Schedule {
         }
         let starred = |index: usize| fields[index].starts_with('*');
         let follows_the_clock = starred(1) || starred(2);
-        let parser = CronParser::builder().dom_and_dow(starred(3) || starred(5)).fixed_time_rule(
-            if follows_the_clock { FixedTimeRule::NoWildcard } else { FixedTimeRule::All },
-        );
+        let both_days = starred(3) || starred(5);
+        let parser =
+            CronParser::builder().dom_and_dow(both_days).fixed_time_rule(if follows_the_clock {
+                FixedTimeRule::NoWildcard
+            } else {
+                FixedTimeRule::All
+            });
         let canonical = fields[usize::from(fields[0] == "0")..].join(" ");
         let cron = parser.build().parse(&canonical).map_err(|it| ScheduleError(it.to_string()))?;
-        Ok(Self { cron: Arc::new(cron), zone })
+        let (days, months) = (cron.pattern.days.values(), cron.pattern.months.values());
+        let is_too_short = |&month: &u16| days[0] > MONTH_DAYS[usize::from(month) - 1];
+        let is_never = both_days && months.iter().all(is_too_short);
+        Ok(Self { cron: Arc::new(cron), zone, is_never })
     }
 
     /// The first instant later than `instant`; none for a day that never comes, as 30 February.
     pub fn next_after(&self, instant: Timestamp) -> Option<Timestamp> {
+        if self.is_never {
+            return None;
+        }
         let whole = instant.as_second() - i64::from(instant.subsec_nanosecond() < 0);
         let from = Timestamp::from_second(whole).ok()?.to_zoned_datetime(self.zone.clone());
         self.cron.find_next_occurrence(&from, false).ok().map(|next| next.timestamp())
@@ -105,6 +117,7 @@ struct Unit {
 
 const MONTHS: &str =
     "january february march april may june july august september october november december";
+const MONTH_DAYS: [u16; 12] = [31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 const WEEKDAYS: &str = "sunday monday tuesday wednesday thursday friday saturday";
 
 const UNITS: [Unit; 6] = [

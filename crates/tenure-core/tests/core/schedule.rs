@@ -62,7 +62,15 @@ fn the_next_instant_is_a_whole_second_and_strictly_later() {
     assert_eq!(schedule.next_after(noon - 1.millisecond()), Some(noon));
     assert_eq!(schedule.next_after(noon), Some(noon + 10.seconds()));
     assert_eq!(schedule.next_after(Timestamp::MAX), None);
-    assert_eq!(parse("0 0 30 2 *").next_after(noon), None);
+}
+
+#[test]
+fn a_day_that_never_comes_has_no_instant() {
+    let next = |fields| parse(fields).next_after("2027-01-01T12:00Z".parse().unwrap());
+    assert_eq!(["0 0 30 2 *", "0 0 31 2,4,6,9,11 */2"].map(next), [None, None]);
+    assert_eq!(next("0 0 29,30 2 *"), "2028-02-29T00:00Z".parse().ok());
+    assert_eq!(next("0 0 31 2,3 *"), "2027-03-31T00:00Z".parse().ok());
+    assert_eq!(next("0 0 30 2 mon"), "2027-02-01T00:00Z".parse().ok());
 }
 
 #[test]

@@ -145,6 +145,21 @@ fn what_a_job_leaves_in_the_background_goes_on_unless_it_forbids_overlap() {
 }
 
 #[test]
+fn a_guard_serves_the_next_run_and_is_replaced_if_it_has_died() {
+    let site = Site::sqlite();
+    let lines = ["one", "two"].map(|name| by_hand(&format!("name={name}"), "echo $PPID $ONLY"));
+    site.crontab("crontab", &lines.join("ONLY=second\n"));
+    let _node = site.cron_node("a");
+    let output = |job| site.run_job(job)["output"].as_str().unwrap().trim().to_owned();
+    let second = output("two");
+    let guard = output("one");
+    assert_eq!(second, format!("{guard} second"));
+    signal(guard.parse().unwrap(), Signal::KILL);
+    until("it is dead", || !is_alive(guard.parse().unwrap()));
+    assert!(output("one").parse::<u32>().is_ok_and(|next| next.to_string() != guard));
+}
+
+#[test]
 fn a_stopping_node_lets_runs_finish_up_to_a_limit() {
     let site = Site::sqlite();
     site.crontab("crontab", &format!("# tenure: name=gated\n{NEVER} {GATED}\n"));
