@@ -43,14 +43,13 @@ impl ConfigFile {
         #[derive(Deserialize)]
         struct Groups {
             #[serde(default)]
-            queues: BTreeMap<Spanned<Group>, GroupConfig>,
+            queues: BTreeMap<Group, Spanned<GroupConfig>>,
         }
         let Groups { queues } = self.parse()?;
         let groups = queues.into_iter().map(|(group, table)| {
-            let options = table.options(group.get_ref().clone());
-            let refuse =
-                |flaw| self.refusal(group.span().start, &format!("queues.{}", options.group), flaw);
-            options.settings.check().map_err(refuse)?;
+            let (offset, options) = (table.span().start, table.into_inner().options(group));
+            let refuse = |flaw| self.refusal(offset, &format!("queues.{}", options.group), flaw);
+            options.check().map_err(refuse)?;
             Ok(options)
         });
         groups.collect()

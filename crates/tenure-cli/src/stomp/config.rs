@@ -26,7 +26,7 @@ pub struct StompConfig {
     tls_by_proxy: Option<Loose>,
     max_connections: Option<Loose>,
     #[serde(default, rename = "user")]
-    users: Table<BTreeMap<Spanned<Name>, Table<UserConfig>>>,
+    users: Table<BTreeMap<Name, Spanned<Table<UserConfig>>>>,
 }
 
 #[derive(Deserialize)]
@@ -51,7 +51,10 @@ impl StompConfig {
 
     /// Refuses what would leave a listener at `address` open to other hosts.
     pub(super) fn admission(&self, file: &ConfigFile, address: SocketAddr) -> Result<Admission> {
-        let users = self.users.iter().map(|(name, user)| user.read(file, name));
+        let users = self
+            .users
+            .iter()
+            .map(|(name, user)| user.get_ref().read(file, name, user.span().start));
         let users: Vec<_> = users.collect::<Result<_>>()?;
         let guard = Guard {
             table: "stomp",
@@ -107,9 +110,9 @@ impl StompConfig {
 }
 
 impl UserConfig {
-    fn read(&self, file: &ConfigFile, name: &Spanned<Name>) -> Result<User> {
-        let table = format!("stomp.user.{}", name.get_ref());
-        let refusal = |cause| file.refusal(name.span().start, &table, cause);
+    fn read(&self, file: &ConfigFile, name: &Name, offset: usize) -> Result<User> {
+        let table = format!("stomp.user.{name}");
+        let refusal = |cause| file.refusal(offset, &table, cause);
         let setting = |key: &str, value| Setting::of(file, &format!("{table}.{key}"), value);
         let password = secret(setting("password", &self.password), setting("file", &self.file))?;
         let (password, _) = password.ok_or_else(|| refusal("give either `password` or `file`"))?;
@@ -126,6 +129,6 @@ impl UserConfig {
         if rights == Rights::default() {
             return Err(refusal(r#"give it a right, such as send = ["/queue/orders.*"]"#));
         }
-        Ok(User::new(name.get_ref().clone(), &password, rights))
+        Ok(User::new(name.clone(), &password, rights))
     }
 }

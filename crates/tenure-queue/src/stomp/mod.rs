@@ -7,6 +7,8 @@ pub mod headers;
 mod pulse;
 mod relay;
 pub mod resuming;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use self::decoder::{Decoder, FrameError, HEAD_BYTES};

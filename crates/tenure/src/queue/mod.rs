@@ -1,9 +1,7 @@
 //! Durable queues whose clients never see a failover.
 
-#[allow(dead_code, reason = "its users are on their way")]
 mod carrier;
 mod client;
-#[allow(dead_code, reason = "its users are on their way")]
 mod dial;
 mod groups;
 pub mod server;

@@ -9,6 +9,7 @@ mod process;
 mod site;
 mod store;
 mod terminal;
+mod tls;
 
 use std::time::Duration;
 
@@ -18,6 +19,7 @@ pub use self::process::{Finished, Process, is_alive, is_stopped, parent_of, sign
 pub use self::site::Site;
 pub use self::store::{RENEWAL, Route};
 pub use self::terminal::Terminal;
+pub use self::tls::{TlsStream, over_tls};
 
 pub const TENURE: &str = env!("CARGO_BIN_EXE_tenure");
 

@@ -1,18 +1,14 @@
 //! Tokens, TLS, and keeping web pages out.
 
 use std::io::{self, Read, Write};
-use std::sync::Arc;
 
 use rustix::process::Signal;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::json;
 use tenure_lab::Authority;
 
 use super::client::{Client, Server};
 use super::{ADMIN, READER, configure, tokens};
-use crate::harness::Site;
+use crate::harness::{Site, over_tls};
 
 pub const TLS: &str = "[http]\ncertificate = 'node.crt'\nkey = 'node.key'\n";
 
@@ -26,19 +22,8 @@ pub fn certify(site: &Site) -> Authority {
 }
 
 fn health_over_tls(client: &Client, authority: &Authority) -> io::Result<String> {
-    let mut roots = RootCertStore::empty();
-    let root = CertificateDer::from_pem_slice(authority.root_certificate().as_bytes()).unwrap();
-    roots.add(root).unwrap();
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but needs only a C compiler"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config = config.unwrap().with_root_certificates(roots).with_no_client_auth();
-    let session = ClientConnection::new(Arc::new(config), "localhost".try_into().unwrap()).unwrap();
-    let (mut stream, mut answer) = (StreamOwned::new(session, client.connect()), String::new());
+    let (mut stream, mut answer) =
+        (over_tls(client.connect(), "localhost", authority), String::new());
     stream.write_all(b"GET /healthz HTTP/1.0\r\n\r\n")?;
     stream.read_to_string(&mut answer).and(Ok(answer))
 }

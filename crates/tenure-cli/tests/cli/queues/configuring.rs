@@ -14,13 +14,10 @@ fn queues_are_served_on_loopback_unless_they_are_switched_off() {
     nodes[1].client().send("/queue/q", "");
 
     for (option, config) in [("--stomp off", "address = 0"), ("", "address = false")] {
+        let site = Site::sqlite();
         site.write(CONFIG, format!("[stomp]\n{config}"));
-        let node = site
-            .tenure("serve --http 0")
-            .words(option)
-            .label(&format!("off{}", option.len()))
-            .start();
-        node.logged("joined");
+        let node = site.tenure("serve --http 0").words(option).start();
+        node.logged("coordinates");
         node.signal(rustix::process::Signal::TERM);
         assert!(!node.finish().exits(0).stderr.contains("STOMP"));
     }
@@ -62,7 +59,7 @@ fn a_mistake_is_named_with_its_line_and_without_the_password() {
         ("[queues.'a b']".to_owned(), ":1: queues"),
         ("[queues.eu]\nmax_bytes = '1 parsec'".to_owned(), ":2: queues.eu.max_bytes: write a"),
         ("[queues.eu]\ndelivery_limit = 0".to_owned(), ":1: queues.eu: delivery_limit is above"),
-        ("[queues.eu]\nfailback = true".to_owned(), ":1: queues.eu"),
+        ("[queues.eu]\nfailback = true".to_owned(), ":1: queues.eu: failback needs"),
     ] {
         site.write(CONFIG, config);
         let refused = site.broker("a").finish().refuses(2, &format!("config.toml{complaint}"));

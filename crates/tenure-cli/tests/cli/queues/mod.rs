@@ -41,10 +41,10 @@ impl Site {
     fn cluster_with<const N: usize>(&self, labels: [&str; N], ttl: &str) -> [Broker; N] {
         labels.map(|label| {
             let node = Broker::of(self.broker(label).arg("--ttl").arg(ttl));
-            node.await_seat(
-                if label == labels[0] { "owner" } else { "failover" },
-                labels[usize::from(label != labels[0])],
-            );
+            node.await_seat("owner", labels[0]);
+            if label != labels[0] {
+                node.await_seat("failover", labels[1]);
+            }
             node
         })
     }

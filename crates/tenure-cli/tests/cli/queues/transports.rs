@@ -1,12 +1,6 @@
 //! TLS and WebSocket.
 
-use std::net::TcpStream;
-use std::sync::Arc;
-
 use rustix::process::Signal;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use tenure_lab::Authority;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::{self, Message};
@@ -14,7 +8,7 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use super::access::{PASSWORD, users};
 use super::stomp::{Stomp, frame, tcp};
 use super::{Broker, CONFIG};
-use crate::harness::Site;
+use crate::harness::{Site, TlsStream, over_tls};
 
 pub const TLS: &str = "[stomp]\ncertificate = 'node.crt'\nkey = 'node.key'\nca = 'root.crt'\n";
 
@@ -28,21 +22,8 @@ pub fn certify(site: &Site) -> Authority {
     authority
 }
 
-fn tls(node: &Broker, authority: &Authority) -> StreamOwned<ClientConnection, TcpStream> {
-    let mut roots = RootCertStore::empty();
-    roots
-        .add(CertificateDer::from_pem_slice(authority.root_certificate().as_bytes()).unwrap())
-        .unwrap();
-    #[expect(
-        deprecated,
-        reason = "ring has no post-quantum key exchange, but needs only a C compiler"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config = config.unwrap().with_root_certificates(roots).with_no_client_auth();
-    let session = ClientConnection::new(Arc::new(config), "127.0.0.1".try_into().unwrap());
-    StreamOwned::new(session.unwrap(), tcp(&node.address))
+fn tls(node: &Broker, authority: &Authority) -> TlsStream {
+    over_tls(tcp(&node.address), "127.0.0.1", authority)
 }
 
 /// The status of the answer to a page's request for a WebSocket.

@@ -46,6 +46,18 @@ impl GroupOptions {
     pub fn new(group: Group) -> Self {
         Self { group, rules: Rules::default(), settings: BrokerSettings::default() }
     }
+
+    /// Names the first rule that these options break.
+    pub fn check(&self) -> Result<(), &'static str> {
+        let Rules { prefer, candidates, failback, .. } = &self.rules;
+        match prefer {
+            None if failback.is_some() => Err("failback needs a preferred node"),
+            Some(node) if !candidates.is_empty() && !candidates.contains(node) => {
+                Err("the preferred node is not among the candidates")
+            }
+            _ => self.settings.check(),
+        }
+    }
 }
 
 /// The way to a group's broker.

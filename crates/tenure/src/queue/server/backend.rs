@@ -1,7 +1,9 @@
 //! How a listener's sessions reach their brokers.
 
+use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt, TryFutureExt};
@@ -15,9 +17,10 @@ use super::stock::Opener;
 use crate::queue::carrier::{Carried, Carrier, Dial, Link};
 use crate::queue::dial::{Access, Credentials, Dialler, Tls, dial};
 use crate::queue::groups::{Groups, Route, Server, Topology};
+use crate::{Name, lock};
 
-/// A failover takes fewer tries than this, so only a lasting fault is reported.
-const REPORTED_FAILURE: u32 = 12;
+/// A usual failover is over by then, so only a lasting fault is reported.
+const OUTAGE_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub(super) enum Backend {
@@ -33,6 +36,13 @@ pub(super) struct Entry {
     /// What it advertises.
     pub address: Arc<str>,
     pub is_tls: bool,
+    pub outages: Arc<Mutex<BTreeMap<Group, Outage>>>,
+}
+
+/// An owner that could not be reached when it was last tried.
+pub(super) struct Outage {
+    owner: Name,
+    report_at: Instant,
 }
 
 pub(super) fn random() -> u128 {
@@ -71,14 +81,29 @@ impl Entry {
                 Route::Remote(owner) => owner,
             };
             match self.forward(&owner, &group).await {
-                Ok(link) => return Ok(link),
-                Err(cause) if failures == REPORTED_FAILURE => self.shared.report(&format!(
-                    "cannot reach node {}, which owns the queues of group {group}, at {}: {cause}",
-                    owner.label, owner.address
-                )),
-                Err(_) => {}
+                Ok(link) => {
+                    lock(&self.outages).remove(&group);
+                    return Ok(link);
+                }
+                Err(cause) => self.note_outage(&owner, &group, &cause),
             }
             failures = failures.saturating_add(1);
+        }
+    }
+
+    fn note_outage(&self, owner: &Server, group: &Group, cause: &str) {
+        let (now, mut outages) = (Instant::now(), lock(&self.outages));
+        let fresh = || Outage { owner: owner.label.clone(), report_at: now + OUTAGE_TIME };
+        let outage = outages.entry(group.clone()).or_insert_with(fresh);
+        if outage.owner != owner.label {
+            *outage = fresh();
+        } else if outage.report_at <= now {
+            outage.report_at = now + 4 * OUTAGE_TIME;
+            let Server { label, address, .. } = owner;
+            (self.shared.trouble)(&format!(
+                "cannot reach node {label}, which owns the queues of group {group}, at {address}: \
+                 {cause}"
+            ));
         }
     }
 

@@ -54,6 +54,9 @@ impl Queues {
 impl Component for Queues {
     async fn start(&mut self, node: &NodeHandle) -> Result<(), Failure> {
         let setup = self.unstarted.take().ok_or("it has been started before")?;
+        for options in &setup.groups {
+            options.check().map_err(|flaw| format!("group {}: {flaw}", options.group))?;
+        }
         let (handle, node) = (self.handle(), node.clone());
         let (on_start, started) = oneshot::channel();
         let ((stop, stopped), (on_end, ended)) = (oneshot::channel(), oneshot::channel());
@@ -132,7 +135,8 @@ impl QueuesHandle {
             _ = &mut stopped => return,
         };
         drop(node);
-        let entry = Entry { groups, shared: self.shared.clone(), address: address.into(), is_tls };
+        let (shared, outages) = (self.shared.clone(), Arc::default());
+        let entry = Entry { groups, shared, address: address.into(), is_tls, outages };
         self.running.send_replace(Some((entry.clone(), Handle::current())));
         _ = on_start.send(Ok(()));
         serve(socket, self.shared, Backend::Node(entry), async { _ = stopped.await }).await;

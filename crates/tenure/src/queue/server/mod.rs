@@ -135,12 +135,6 @@ impl Listener {
     }
 }
 
-impl Shared {
-    fn report(&self, trouble: &str) {
-        (self.trouble)(trouble);
-    }
-}
-
 /// Stock clients end while their brokers can still take their last operations. Other nodes' links
 /// last until the groups are handed over.
 async fn serve(

@@ -2,7 +2,7 @@
 const assert = require("node:assert");
 const { once } = require("node:events");
 
-const note = "a:b\\c\nd é";
+const note = "a:b\\d\ne é";
 const body = (number) => Buffer.concat([Buffer.from([0, 255]), Buffer.from(String(number))]);
 
 /**
