@@ -106,15 +106,21 @@ async fn fail_back(directory: &Directory, options: &GroupOptions, term: &Term) {
     let (member, rules) = (directory.node.member(), &options.rules);
     let home = rules.prefer.as_ref().filter(|label| **label != member.label());
     let Some((home, delay)) = home.zip(rules.failback) else { return std::future::pending().await };
-    let (mut looks, mut seen) = (directory.leases.subscribe(), None);
+    let (mut looks, mut seen) = (directory.leases.subscribe(), None::<(_, Instant)>);
     while looks.changed().await.is_ok() {
         let standby = looks.borrow().iter().find(|it| it.name == *term.name()).and_then(|lease| {
             lease.roster().find(|standby| standby.label() == home).map(|standby| standby.id())
         });
         seen = standby.map(|id| seen.filter(|(old, _)| *old == id).unwrap_or((id, Instant::now())));
-        let Some((id, _)) = seen.filter(|it| it.1.elapsed() >= delay.max(LEAST_FAILBACK)) else {
+        let Some((id, since)) = seen else { continue };
+        let left = delay.max(LEAST_FAILBACK).saturating_sub(since.elapsed());
+        if !left.is_zero() {
+            // The next look may be much further off than that.
+            if timeout(left, looks.clone().changed()).await.is_err() {
+                directory.hurry();
+            }
             continue;
-        };
+        }
         match member.cluster().is_pinned(&options.group, term.token()).await {
             Ok(true) => break,
             Ok(false) => {
