@@ -41,6 +41,7 @@ impl Site {
         match connect(file).query_row(&statement, [], |row| row.get(0)) {
             Ok(Value::Integer(number)) => number.to_string(),
             Ok(Value::Text(text)) => text,
+            Ok(Value::Blob(bytes)) => String::from_utf8_lossy(&bytes).into_owned(),
             Err(rusqlite::Error::QueryReturnedNoRows) => String::new(),
             other => panic!("{statement}: {other:?}"),
         }

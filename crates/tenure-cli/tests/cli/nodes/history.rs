@@ -63,7 +63,7 @@ fn the_store_holds_no_command_and_no_variable(site: &Site) {
     site.await_event("'two' failed on a");
     site.await_event("'three' failed on a");
     let stored = site.sql(match site.sqlite_file() {
-        Some(_) => "SELECT group_concat(key || CAST(value AS text)) FROM tenure.records",
+        Some(_) => "SELECT CAST(group_concat(key || value) AS blob) FROM tenure.records",
         None => "SELECT string_agg(key || encode(value, 'escape'), ',') FROM tenure.records",
     });
     assert!(stored.contains("exactly-once") && stored.contains("exited with status 1"), "{stored}");

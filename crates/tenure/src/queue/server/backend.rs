@@ -99,19 +99,20 @@ impl Entry {
             *outage = fresh();
         } else if outage.report_at <= now {
             outage.report_at = now + 4 * OUTAGE_TIME;
-            let Server { label, address, .. } = owner;
+            let label = &owner.label;
             (self.shared.trouble)(&format!(
-                "cannot reach node {label}, which owns the queues of group {group}, at {address}: \
-                 {cause}"
+                "cannot reach node {label}, which owns the queues of group {group}: {cause}"
             ));
         }
     }
 
     async fn forward(&self, owner: &Server, group: &Group) -> Result<Link, String> {
         if owner.address == *self.address {
-            return Err("this node has that address too; on several hosts, each node needs one \
-                        that the others can reach"
-                .to_owned());
+            return Err(format!(
+                "{} is this node's address too; on several hosts, each node needs one that the \
+                 others can reach",
+                owner.address
+            ));
         }
         let trust = || self.shared.admission.borrow().trust.clone().map_or_else(Tls::system, Ok);
         let tls = owner.tls.then(trust).transpose().map_err(|error| error.to_string())?;
