@@ -5,9 +5,10 @@ use std::mem::take;
 use super::{VERDICTS, Violation, is_set, lines, maybe, needed, read_id};
 use crate::limits::{HELD, NAME_BYTES, SUBSCRIPTIONS, TRANSACTION_BYTES, TRANSACTION_SENDS};
 use crate::protocol::{
-    Credit, DeliveryId, Mode, Open, Operation, Parting, Posting, Refusal, Request, Subscription,
-    SubscriptionId, Target, Transaction, Verdict,
+    Credit, DeliveryId, Mode, Open, Operation, Outcome, Parting, Posting, Refusal, Reply, Request,
+    Subscription, SubscriptionId, Target, Transaction, Verdict,
 };
+use crate::selector::Selector;
 use crate::stomp::Frame;
 use crate::stomp::headers::{HeaderError, LastDestination, read_posting, required};
 use crate::{Destination, MessageError};
@@ -22,6 +23,8 @@ pub struct RequestReader {
     is_node: bool,
     state: State,
     destination: LastDestination,
+    /// The selector of the latest subscription that had one, with that operation's number.
+    selector: Option<(u64, String)>,
 }
 
 #[derive(Debug)]
@@ -71,7 +74,7 @@ impl RequestReader {
     /// For a new connection. Only a node is believed about the user for whom it speaks.
     pub fn new(is_node: bool) -> Self {
         let state = State::Opening { open: Box::default(), selector_bytes: 0 };
-        Self { is_node, state, destination: LastDestination::default() }
+        Self { is_node, state, destination: LastDestination::default(), selector: None }
     }
 
     /// Takes the next frame, and returns the request that it completes. The first is an opening,
@@ -109,6 +112,21 @@ impl RequestReader {
                 Ok(None)
             }
             (State::Ready, _) => self.single(frame).map(Some),
+        }
+    }
+
+    /// As [`write_reply`](super::write_reply), but says what is wrong with a refused selector, which
+    /// the broker's stored answer does not.
+    pub fn write_reply(&self, out: &mut Vec<u8>, reply: &Reply) {
+        if let Reply::Answered(number, Outcome::Refused(refusal @ Refusal::Selector)) = reply
+            && let Some((_, text)) = self.selector.as_ref().filter(|(of, _)| of == number)
+            && let Err(cause) = Selector::parse(text)
+        {
+            let frame =
+                super::reply::receipt(out, *number).header("tenure-refusal", refusal.code());
+            frame.header("message", &cause.to_string()).end();
+        } else {
+            super::write_reply(out, reply);
         }
     }
 
@@ -151,6 +169,9 @@ impl RequestReader {
             },
             "SUBSCRIBE" => {
                 let id = SubscriptionId(needed(frame, "id")?);
+                if let Some(text) = frame.header("selector") {
+                    self.selector = Some((needed(frame, "receipt")?, text.to_owned()));
+                }
                 subscription(id, frame)
                     .map(|it| Operation::Subscribe(it.into()))
                     .map_err(Into::into)

@@ -90,7 +90,7 @@ pub(super) fn notice<'a>(out: &'a mut Vec<u8>, kind: &str) -> FrameWriter<'a> {
     frame(out, "MESSAGE").header("subscription", NOTICES).header("tenure-notice", kind)
 }
 
-fn receipt(out: &mut Vec<u8>, number: u64) -> FrameWriter<'_> {
+pub(super) fn receipt(out: &mut Vec<u8>, number: u64) -> FrameWriter<'_> {
     frame(out, "RECEIPT").number("receipt-id", number)
 }
 

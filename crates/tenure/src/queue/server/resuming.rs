@@ -61,11 +61,11 @@ impl From<Violation> for End {
     }
 }
 
-fn pass_on(reply: &Reply, out: &mut Vec<u8>) -> Result<(), End> {
+fn pass_on(reader: &RequestReader, reply: &Reply, out: &mut Vec<u8>) -> Result<(), End> {
     if let Reply::Closed(closure) = reply {
         return Err(End::Closed(*closure));
     }
-    write_reply(out, reply);
+    reader.write_reply(out, reply);
     Ok(())
 }
 
@@ -117,7 +117,9 @@ impl Resuming {
             while let Poll::Ready(carried) = carrier.poll_next(context) {
                 has_moved = true;
                 match carried {
-                    Carried::Event(it) => pass_on(&self.relay.handle_event(it), &mut buffers.out)?,
+                    Carried::Event(it) => {
+                        pass_on(&self.reader, &self.relay.handle_event(it), &mut buffers.out)?
+                    }
                     Carried::Interrupted => self.relay.handle_interrupted(now),
                     Carried::Failed(closure) => return Err(closure.into()),
                 }
@@ -171,7 +173,7 @@ impl Forwarded {
         }
         while let Poll::Ready(replies) = link.replies.poll_recv(context) {
             let replies = replies.ok_or(Closure::Moved)?;
-            replies.iter().try_for_each(|reply| pass_on(reply, &mut buffers.out))?;
+            replies.iter().try_for_each(|reply| pass_on(&self.reader, reply, &mut buffers.out))?;
         }
         Ok(Need::Input)
     }
