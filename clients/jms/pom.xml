@@ -72,7 +72,7 @@
           <!-- The tests are short, and share the processors with three nodes. -->
           <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</argLine>
           <systemPropertyVariables>
-            <tenure.binary>${tenure.binary}</tenure.binary>
+            <tenure.test.binary>${tenure.binary}</tenure.test.binary>
             <junit.jupiter.execution.timeout.default>120 s</junit.jupiter.execution.timeout.default>
           </systemPropertyVariables>
         </configuration>

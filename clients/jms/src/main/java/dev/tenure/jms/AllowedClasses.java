@@ -16,16 +16,28 @@ final class AllowedClasses {
     static final AllowedClasses ALL = new AllowedClasses("*");
 
     private static final int DEPTH = 100;
-    /** Values, their superclasses, and the elements of the arrays within collections. None runs code of a sender's choice. */
+    /** Values, their superclasses, and the types of the arrays within collections. */
     private static final Set<Class<?>> HARMLESS = Set.of(
-            String.class, Boolean.class, Character.class, Byte.class, Short.class, Integer.class, Long.class,
-            Float.class, Double.class, Number.class, Enum.class, Object.class, Map.Entry.class);
+            String.class,
+            Boolean.class,
+            Character.class,
+            Byte.class,
+            Short.class,
+            Integer.class,
+            Long.class,
+            Float.class,
+            Double.class,
+            Number.class,
+            Enum.class,
+            Object.class,
+            Map.Entry.class);
 
     private final ObjectInputFilter listed;
 
     /** {@code patterns} are those of {@link ObjectInputFilter.Config#createFilter}, with commas or semicolons. */
     AllowedClasses(String patterns) {
-        listed = ObjectInputFilter.Config.createFilter(patterns.replace(',', ';').replace(" ", "") + ";!*");
+        listed =
+                ObjectInputFilter.Config.createFilter(patterns.replace(',', ';').replace(" ", "") + ";!*");
     }
 
     Serializable read(byte[] body) throws MessageFormatException {
@@ -49,7 +61,9 @@ final class AllowedClasses {
         if (this != ALL && (info.depth() > DEPTH || info.arrayLength() > 1024 + 4L * bytes)) {
             refusal.append("it is nested too deeply, or claims an array larger than the message");
             return ObjectInputFilter.Status.REJECTED;
-        } else if (type == null || type.isPrimitive() || HARMLESS.contains(type)
+        } else if (type == null
+                || type.isPrimitive()
+                || HARMLESS.contains(type)
                 || listed.checkInput(info) == ObjectInputFilter.Status.ALLOWED) {
             return ObjectInputFilter.Status.ALLOWED;
         }
@@ -66,7 +80,8 @@ final class AllowedClasses {
         @Override
         protected Class<?> resolveClass(ObjectStreamClass described) throws IOException, ClassNotFoundException {
             try {
-                return Class.forName(described.getName(), false, Thread.currentThread().getContextClassLoader());
+                return Class.forName(
+                        described.getName(), false, Thread.currentThread().getContextClassLoader());
             } catch (ClassNotFoundException e) {
                 return super.resolveClass(described);
             }

@@ -18,6 +18,7 @@ final class Codec {
 
     /** The kind of message, where the frame alone would say another. */
     private static final String KIND = "JMS_TenureBody";
+
     private static final Pattern TEXTUAL = Pattern.compile("(?i)^\\s*text/|[/+](json|xml)\\s*(;|$)|;\\s*charset=");
 
     private Codec() {}
@@ -94,7 +95,10 @@ final class Codec {
     }
 
     private static String impliedKind(boolean lacksLength, String contentType) {
-        return lacksLength || (contentType != null && TEXTUAL.matcher(contentType).find()) ? "text" : "bytes";
+        return lacksLength
+                        || (contentType != null && TEXTUAL.matcher(contentType).find())
+                ? "text"
+                : "bytes";
     }
 
     private static boolean hasNoNul(byte[] body) {

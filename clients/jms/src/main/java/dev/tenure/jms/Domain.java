@@ -10,6 +10,8 @@ enum Domain {
     TOPICS;
 
     void require(Domain needed) throws IllegalStateException {
-        Errors.checkState(this == ANY || this == needed, "this call is not for a session that has only " + name().toLowerCase(Locale.ROOT));
+        Errors.checkState(
+                this == ANY || this == needed,
+                "this call is not for a session that has only " + name().toLowerCase(Locale.ROOT));
     }
 }

@@ -31,6 +31,7 @@ final class Inbox {
     private final List<TenureConsumer> consumers = new ArrayList<>();
     /** The threads that are handing a message to the program. */
     private final Map<Thread, TenureConsumer> working = new HashMap<>();
+
     private List<Delivery> unsettled = new ArrayList<>();
     private volatile Thread listenerThread;
     private int nextListener;
@@ -85,7 +86,8 @@ final class Inbox {
     }
 
     /** What {@code extraction} makes of the next message, or null at the deadline or once the consumer is closed. */
-    <T> T receive(TenureConsumer consumer, Deadline deadline, TenureConsumer.Extraction<T> extraction) throws JMSException {
+    <T> T receive(TenureConsumer consumer, Deadline deadline, TenureConsumer.Extraction<T> extraction)
+            throws JMSException {
         Delivery delivery = take(consumer, deadline);
         if (delivery == null) {
             return null;
@@ -114,8 +116,9 @@ final class Inbox {
     void acknowledge() throws JMSException {
         Deadline deadline = connection.settings.deadline();
         Map<Channel, Operation> acknowledgements = new HashMap<>();
-        byChannel(takeUnsettled()).forEach((channel, deliveries) ->
-                acknowledgements.put(channel, channel.submit(Operation.settle(Verdict.ACK, deliveries))));
+        byChannel(takeUnsettled())
+                .forEach((channel, deliveries) ->
+                        acknowledgements.put(channel, channel.submit(Operation.settle(Verdict.ACK, deliveries))));
         for (Map.Entry<Channel, Operation> entry : acknowledgements.entrySet()) {
             if (session.mode == Session.DUPS_OK_ACKNOWLEDGE) {
                 entry.getKey().awaitRoom(deadline);
@@ -126,13 +129,17 @@ final class Inbox {
     }
 
     void giveBack(List<Delivery> failed, Deadline deadline) {
-        byChannel(failed).forEach((channel, deliveries) -> channel.giveBack(deliveries, connection.settings.redelivery(), deadline));
+        byChannel(failed)
+                .forEach((channel, deliveries) ->
+                        channel.giveBack(deliveries, connection.settings.redelivery(), deadline));
         wake();
     }
 
     /** Waits until no other thread is handing a message to the program. */
     synchronized void awaitIdle() {
-        Deadline.never().patient().await(this, () -> working.keySet().stream().allMatch(Thread.currentThread()::equals));
+        Deadline.never()
+                .patient()
+                .await(this, () -> working.keySet().stream().allMatch(Thread.currentThread()::equals));
     }
 
     void close(TenureConsumer consumer, Deadline deadline) {
@@ -140,7 +147,9 @@ final class Inbox {
             consumer.isClosed = true;
             notifyAll();
             Thread self = Thread.currentThread();
-            Deadline.never().patient().await(this, () -> working.get(self) == consumer || !working.containsValue(consumer));
+            Deadline.never()
+                    .patient()
+                    .await(this, () -> working.get(self) == consumer || !working.containsValue(consumer));
             consumers.remove(consumer);
         }
         consumer.subscription.close(deadline);
@@ -238,7 +247,8 @@ final class Inbox {
 
     private Turn turnOf(TenureConsumer consumer) {
         try {
-            Delivery delivery = consumer.listener == null || consumer.isClosed || consumer.hasFailed ? null : poll(consumer);
+            Delivery delivery =
+                    consumer.listener == null || consumer.isClosed || consumer.hasFailed ? null : poll(consumer);
             return delivery == null ? null : new Turn(consumer, consumer.listener, delivery);
         } catch (JMSException e) {
             consumer.hasFailed = true;
@@ -250,7 +260,8 @@ final class Inbox {
 
     private static Map<Channel, List<Delivery>> byChannel(List<Delivery> deliveries) {
         Map<Channel, List<Delivery>> groups = new HashMap<>();
-        deliveries.forEach(delivery -> groups.computeIfAbsent(delivery.channel(), channel -> new ArrayList<>()).add(delivery));
+        deliveries.forEach(delivery -> groups.computeIfAbsent(delivery.channel(), channel -> new ArrayList<>())
+                .add(delivery));
         return groups;
     }
 }

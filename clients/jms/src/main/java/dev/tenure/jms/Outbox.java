@@ -71,7 +71,8 @@ final class Outbox {
             throw rollBack(received, new JMSException("the session was away too long to keep a message", "revoked"));
         } else if (!groups.isEmpty()) {
             try {
-                session.channel(groups.iterator().next()).call(staged.commit(received), settings.deadline().patient());
+                session.channel(groups.iterator().next())
+                        .call(staged.commit(received), settings.deadline().patient());
             } catch (JMSException e) {
                 // A refused transaction has given its deliveries back already.
                 boolean wasSent = !Failure.TIMED_OUT.equals(e.getErrorCode());
@@ -86,7 +87,8 @@ final class Outbox {
     }
 
     void checkNotCompleting() throws IllegalStateException {
-        Errors.checkState(!completions.isOwnThread(), "a completion listener must not close, commit or roll back what called it");
+        Errors.checkState(
+                !completions.isOwnThread(), "a completion listener must not close, commit or roll back what called it");
     }
 
     void awaitCompletions() {

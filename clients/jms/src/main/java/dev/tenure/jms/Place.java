@@ -21,19 +21,21 @@ abstract class Place implements Destination, Serializable {
     private static final long serialVersionUID = 1;
     private static final String QUEUE = "/queue/";
     private static final String TOPIC = "/topic/";
-    private static final Pattern NAME = Pattern.compile(
-            "(?!\\p{IsWhite_Space})[^*>,@\\p{Cc}]+(?<!\\p{IsWhite_Space})(@[\\w-]{1,64})?");
+    private static final Pattern NAME =
+            Pattern.compile("(?!\\p{IsWhite_Space})[^*>,@\\p{Cc}]+(?<!\\p{IsWhite_Space})(@[\\w-]{1,64})?");
 
     /** As the protocol writes it. */
     final String address;
+
     final String group;
     /** The connection that made a temporary destination, if it is known here. */
     transient TenureConnection maker;
 
     private Place(String prefix, String name) throws JMSException {
         if (name == null || !NAME.matcher(name).matches()) {
-            throw new InvalidDestinationException("'" + name + "' is not NAME or NAME@GROUP. A name is printable, and has"
-                    + " no '*', '>' or ',': wildcards and lists of destinations are not supported");
+            throw new InvalidDestinationException(
+                    "'" + name + "' is not NAME or NAME@GROUP. A name is printable, and has"
+                            + " no '*', '>' or ',': wildcards and lists of destinations are not supported");
         }
         int at = name.indexOf('@');
         String bare = at < 0 ? name : name.substring(0, at);
@@ -48,7 +50,9 @@ abstract class Place implements Destination, Serializable {
 
     static QueuePlace queue(String name) throws JMSException {
         boolean isTemporary = name != null && name.startsWith(TEMPORARY_QUEUE);
-        return isTemporary ? new TemporaryQueuePlace(name.substring(TEMPORARY_QUEUE.length())) : new QueuePlace(QUEUE, name);
+        return isTemporary
+                ? new TemporaryQueuePlace(name.substring(TEMPORARY_QUEUE.length()))
+                : new QueuePlace(QUEUE, name);
     }
 
     static TopicPlace topic(String name) throws JMSException {
@@ -85,7 +89,8 @@ abstract class Place implements Destination, Serializable {
 
     void deleteTemporary() throws JMSException {
         if (maker == null) {
-            throw new IllegalStateException("a temporary destination is deleted through the object that its session made");
+            throw new IllegalStateException(
+                    "a temporary destination is deleted through the object that its session made");
         }
         maker.temporaries.delete(this);
     }

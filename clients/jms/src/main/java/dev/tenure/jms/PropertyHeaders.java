@@ -19,20 +19,56 @@ final class PropertyHeaders {
     private static final String SHELTER = "JMS_Tenure_";
     /** Properties that the protocol carries in its own way. */
     private static final Set<String> ACTED_ON = Set.of(GROUP, COUNT, DUPLICATE_ID, DELAY);
+
     private static final Set<String> UNSUPPORTED = Set.of(
-            "AMQ_SCHEDULED_CRON", "AMQ_SCHEDULED_PERIOD", "AMQ_SCHEDULED_REPEAT", "AMQ_SCHEDULED_TIME",
-            "_AMQ_SCHED_DELIVERY", "_AMQ_LVQ_NAME");
+            "AMQ_SCHEDULED_CRON",
+            "AMQ_SCHEDULED_PERIOD",
+            "AMQ_SCHEDULED_REPEAT",
+            "AMQ_SCHEDULED_TIME",
+            "_AMQ_SCHED_DELIVERY",
+            "_AMQ_LVQ_NAME");
     /** Headers that are not properties. */
     private static final Set<String> RESERVED = Set.of(
-            "destination", "content-length", "receipt", "transaction", "message-id", "subscription", "ack",
-            "timestamp", "redelivered", "persistent", "priority", "expires", "delay", "browser", "transformation",
-            "correlation-id", "reply-to", "JMSMessageID", "JMSTimestamp", "JMSType", "JMSDeliveryTime");
+            "destination",
+            "content-length",
+            "receipt",
+            "transaction",
+            "message-id",
+            "subscription",
+            "ack",
+            "timestamp",
+            "redelivered",
+            "persistent",
+            "priority",
+            "expires",
+            "delay",
+            "browser",
+            "transformation",
+            "correlation-id",
+            "reply-to",
+            "JMSMessageID",
+            "JMSTimestamp",
+            "JMSType",
+            "JMSDeliveryTime");
     /** Properties that only the broker may write under these names. */
-    private static final Set<String> OF_DEAD_LETTERS = Set.of(
-            "original-destination", "original-subscription", "original-message-id", "dead-reason");
+    private static final Set<String> OF_DEAD_LETTERS =
+            Set.of("original-destination", "original-subscription", "original-message-id", "dead-reason");
+
     private static final Map<Class<?>, String> TYPE_NAMES = Map.of(
-            Boolean.class, "boolean", Byte.class, "byte", Short.class, "short", Integer.class, "int",
-            Long.class, "long", Float.class, "float", Double.class, "double");
+            Boolean.class,
+            "boolean",
+            Byte.class,
+            "byte",
+            Short.class,
+            "short",
+            Integer.class,
+            "int",
+            Long.class,
+            "long",
+            Float.class,
+            "float",
+            Double.class,
+            "double");
 
     private PropertyHeaders() {}
 

@@ -46,8 +46,17 @@ record Settings(
 
     private static final String SCHEME = "tenure://";
     private static final List<String> OPTIONS = List.of(
-            "user", "password", "tls", "caFile", "timeout", "heartBeat", "policy", "prefetch", "redelivery",
-            "clientId", "allowedClasses");
+            "user",
+            "password",
+            "tls",
+            "caFile",
+            "timeout",
+            "heartBeat",
+            "policy",
+            "prefetch",
+            "redelivery",
+            "clientId",
+            "allowedClasses");
     private static final Pattern DURATION = Pattern.compile("(\\d{1,9})(ms|s|m|h|)");
     private static final Map<String, Long> UNITS = Map.of("", 1L, "ms", 1L, "s", 1000L, "m", 60_000L, "h", 3_600_000L);
 
@@ -57,7 +66,9 @@ record Settings(
         require(text.regionMatches(true, 0, SCHEME, 0, SCHEME.length()), "it must start with " + SCHEME);
         String[] parts = text.substring(SCHEME.length()).split("\\?", 2);
         require(!parts[0].contains("@"), "credentials go in the options user and password");
-        List<Address> addresses = Arrays.stream(parts[0].replaceFirst("/$", "").split(",", -1)).map(Address::parse).toList();
+        List<Address> addresses = Arrays.stream(parts[0].replaceFirst("/$", "").split(",", -1))
+                .map(Address::parse)
+                .toList();
         require(!addresses.contains(null), "the servers must be HOST:PORT, with commas between");
         Map<String, String> options = options(parts.length == 2 ? parts[1] : "");
         int heartBeat = (int) Math.min(Integer.MAX_VALUE, millis(options, "heartBeat", "1s"));
@@ -97,7 +108,9 @@ record Settings(
     }
 
     private static int prefetch(String text) {
-        require(text.matches("\\d{1,5}") && Integer.parseInt(text) <= Short.MAX_VALUE, "prefetch must be from 0 to 32767");
+        require(
+                text.matches("\\d{1,5}") && Integer.parseInt(text) <= Short.MAX_VALUE,
+                "prefetch must be from 0 to 32767");
         return Integer.parseInt(text);
     }
 
@@ -134,7 +147,9 @@ record Settings(
         boolean isOn = isSecond(options, "tls", "false", "true");
         require(isOn || caFile == null, "caFile has no use with tls=false");
         try {
-            return !isOn ? null : (caFile == null ? SSLContext.getDefault() : trusting(Path.of(caFile))).getSocketFactory();
+            return !isOn
+                    ? null
+                    : (caFile == null ? SSLContext.getDefault() : trusting(Path.of(caFile))).getSocketFactory();
         } catch (IOException | GeneralSecurityException e) {
             throw invalid("the certificates to trust cannot be read: " + e, e);
         }
@@ -144,7 +159,8 @@ record Settings(
         KeyStore store = KeyStore.getInstance(KeyStore.getDefaultType());
         store.load(null, null);
         try (InputStream in = Files.newInputStream(caFile)) {
-            for (Certificate certificate : CertificateFactory.getInstance("X.509").generateCertificates(in)) {
+            for (Certificate certificate :
+                    CertificateFactory.getInstance("X.509").generateCertificates(in)) {
                 store.setCertificateEntry("ca-" + store.size(), certificate);
             }
         }

@@ -22,7 +22,8 @@ final class Temporaries {
     }
 
     TemporaryQueue createQueue() throws JMSException {
-        Place.TemporaryQueuePlace queue = new Place.TemporaryQueuePlace(UUID.randomUUID().toString());
+        Place.TemporaryQueuePlace queue =
+                new Place.TemporaryQueuePlace(UUID.randomUUID().toString());
         connection.ownChannel().call(Operation.create(queue.address), connection.settings.deadline());
         return keep(queue);
     }

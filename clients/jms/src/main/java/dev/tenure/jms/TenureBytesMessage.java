@@ -24,6 +24,7 @@ final class TenureBytesMessage extends TenureMessage implements BytesMessage {
 
     /** Set while it is being written; {@code bytes} and {@code reading} are set otherwise. */
     private ByteArrayOutputStream written;
+
     private DataOutputStream writing;
     private byte[] bytes;
     private ByteArrayInputStream reading;

@@ -56,6 +56,7 @@ final class TenureConnection implements Connection, QueueConnection, TopicConnec
     private volatile boolean isClosed;
     /** The channel that proved the credentials, until somebody has a use for it. */
     private Channel spare;
+
     private Channel own;
     private boolean hasFailed;
 
@@ -114,7 +115,8 @@ final class TenureConnection implements Connection, QueueConnection, TopicConnec
     String subscriptionName(String name) throws JMSException {
         String whole = clientId == null ? name : clientId + "." + name;
         if (!isName(name) || !isName(whole)) {
-            throw new InvalidDestinationException("a subscription's name is printable, and 1 to 255 bytes with the client id");
+            throw new InvalidDestinationException(
+                    "a subscription's name is printable, and 1 to 255 bytes with the client id");
         }
         return whole;
     }
@@ -176,7 +178,9 @@ final class TenureConnection implements Connection, QueueConnection, TopicConnec
     @Override
     public void setClientID(String wanted) throws JMSException {
         checkOpen();
-        Errors.checkState(clientId == null && !isUsed, "a client id is set once, before anything else is done with the connection");
+        Errors.checkState(
+                clientId == null && !isUsed,
+                "a client id is set once, before anything else is done with the connection");
         if (!isName(wanted)) {
             throw new InvalidClientIDException("a client id is printable, and 1 to 255 bytes");
         }
@@ -184,10 +188,16 @@ final class TenureConnection implements Connection, QueueConnection, TopicConnec
             ownChannel().subscribe(Reading.named(CLIENT_IDS, "FALSE", wanted, false, false), 0, settings.deadline());
         } catch (JMSSecurityException e) {
             // The id needs no right. Its durable subscriptions still have one consumer at a time.
-            Channel.LOG.log(WARNING, "cannot check that the client id {0} is unique without the right to receive from {1}", wanted, CLIENT_IDS);
+            Channel.LOG.log(
+                    WARNING,
+                    "cannot check that the client id {0} is unique without the right to receive from {1}",
+                    wanted,
+                    CLIENT_IDS);
         } catch (JMSException e) {
             boolean isTaken = "in-use".equals(e.getErrorCode());
-            throw isTaken ? new InvalidClientIDException("another connection has the client id " + wanted, e.getErrorCode()) : e;
+            throw isTaken
+                    ? new InvalidClientIDException("another connection has the client id " + wanted, e.getErrorCode())
+                    : e;
         }
         clientId = wanted;
     }
@@ -244,14 +254,14 @@ final class TenureConnection implements Connection, QueueConnection, TopicConnec
     }
 
     @Override
-    public ConnectionConsumer createConnectionConsumer(
-            Queue from, String selector, ServerSessionPool pool, int most) throws JMSException {
+    public ConnectionConsumer createConnectionConsumer(Queue from, String selector, ServerSessionPool pool, int most)
+            throws JMSException {
         throw noConnectionConsumers();
     }
 
     @Override
-    public ConnectionConsumer createConnectionConsumer(
-            Topic from, String selector, ServerSessionPool pool, int most) throws JMSException {
+    public ConnectionConsumer createConnectionConsumer(Topic from, String selector, ServerSessionPool pool, int most)
+            throws JMSException {
         throw noConnectionConsumers();
     }
 
@@ -316,7 +326,9 @@ final class TenureConnection implements Connection, QueueConnection, TopicConnec
     }
 
     private static boolean isName(String text) throws JMSException {
-        return text != null && !text.isEmpty() && text.chars().noneMatch(Character::isISOControl)
+        return text != null
+                && !text.isEmpty()
+                && text.chars().noneMatch(Character::isISOControl)
                 && Posting.checkedLength(text) <= Posting.NAME_BYTES;
     }
 

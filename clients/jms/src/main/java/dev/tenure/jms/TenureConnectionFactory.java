@@ -88,7 +88,8 @@ public final class TenureConnectionFactory
 
     @Override
     public XAConnection createXAConnection() throws JMSException {
-        throw Errors.unsupported("XA. Use a transacted session; to send within a database transaction, use tenure.enqueue");
+        throw Errors.unsupported(
+                "XA. Use a transacted session; to send within a database transaction, use tenure.enqueue");
     }
 
     @Override

@@ -51,7 +51,8 @@ final class TenureConsumer implements MessageConsumer, QueueReceiver, TopicSubsc
         if (timeout < 0) {
             session.inbox.catchUp(this);
         }
-        return session.inbox.receive(this, timeout == 0 ? Deadline.never() : Deadline.in(Math.max(0, timeout)), extraction);
+        return session.inbox.receive(
+                this, timeout == 0 ? Deadline.never() : Deadline.in(Math.max(0, timeout)), extraction);
     }
 
     @Override

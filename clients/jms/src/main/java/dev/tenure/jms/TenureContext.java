@@ -28,9 +28,11 @@ final class TenureContext implements JMSContext {
     private final TenureConnection connection;
     /** How many open contexts have the connection. */
     private final AtomicInteger sharers;
+
     private final int mode;
     /** Made on first use, so that a client id can be set before. */
     private TenureSession session;
+
     private boolean autoStart = true;
     private volatile boolean isClosed;
 

@@ -302,7 +302,8 @@ class TenureMessage implements Message {
         if (arePropertiesReadOnly) {
             throw new MessageNotWriteableException("the properties are read-only until clearProperties()");
         } else if (!Values.isProperty(value)) {
-            throw new MessageFormatException("a property cannot be a " + value.getClass().getName());
+            throw new MessageFormatException(
+                    "a property cannot be a " + value.getClass().getName());
         }
         properties.put(name, value);
     }
@@ -323,7 +324,8 @@ class TenureMessage implements Message {
     public <T> T getBody(Class<T> wanted) throws JMSException {
         Object body = body();
         if (body != null && !wanted.isInstance(body)) {
-            throw new MessageFormatException("the body is a " + body.getClass().getName() + ", not a " + wanted.getName());
+            throw new MessageFormatException(
+                    "the body is a " + body.getClass().getName() + ", not a " + wanted.getName());
         }
         return wanted.cast(body);
     }

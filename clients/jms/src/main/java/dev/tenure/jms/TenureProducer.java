@@ -251,7 +251,8 @@ final class TenureProducer implements MessageProducer, QueueSender, TopicPublish
         try {
             return checkedTime(message.getLongProperty(PropertyHeaders.DELAY));
         } catch (NumberFormatException e) {
-            throw Errors.causedBy(new MessageFormatException(PropertyHeaders.DELAY + " is a number of milliseconds"), e);
+            throw Errors.causedBy(
+                    new MessageFormatException(PropertyHeaders.DELAY + " is a number of milliseconds"), e);
         }
     }
 

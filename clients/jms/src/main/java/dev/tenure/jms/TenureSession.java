@@ -46,6 +46,7 @@ final class TenureSession implements Session, QueueSession, TopicSession {
     private final Map<String, Channel> channels = new HashMap<>();
     /** Held while closing, so that a second caller returns no sooner than the first. */
     private final Object closing = new Object();
+
     private volatile boolean isClosed;
 
     TenureSession(TenureConnection connection, int mode, Domain domain) {
@@ -260,7 +261,8 @@ final class TenureSession implements Session, QueueSession, TopicSession {
     }
 
     @Override
-    public TenureConsumer createConsumer(Destination destination, String selector, boolean noLocal) throws JMSException {
+    public TenureConsumer createConsumer(Destination destination, String selector, boolean noLocal)
+            throws JMSException {
         checkOpen();
         Place place = Place.of(destination);
         return consume(place, selector, noLocal && place instanceof Topic, null, false, false);

@@ -23,7 +23,10 @@ final class TenureTextMessage extends TenureMessage implements TextMessage {
 
     static TenureTextMessage decode(byte[] body, String contentType) throws MessageFormatException {
         try {
-            return new TenureTextMessage(charset(contentType).newDecoder().decode(ByteBuffer.wrap(body)).toString());
+            return new TenureTextMessage(charset(contentType)
+                    .newDecoder()
+                    .decode(ByteBuffer.wrap(body))
+                    .toString());
         } catch (CharacterCodingException e) {
             throw Errors.causedBy(new MessageFormatException("the body is not text"), e);
         }

@@ -15,8 +15,12 @@ final class Values {
     }
 
     static boolean isProperty(Object value) {
-        return isText(value) || value instanceof Boolean || isWhole(value) || value instanceof Long
-                || value instanceof Float || value instanceof Double;
+        return isText(value)
+                || value instanceof Boolean
+                || isWhole(value)
+                || value instanceof Long
+                || value instanceof Float
+                || value instanceof Double;
     }
 
     /** {@code value} as a map or a stream keeps it. */
@@ -26,7 +30,8 @@ final class Values {
         } else if (isProperty(value) || value instanceof Character) {
             return value;
         }
-        throw new MessageFormatException("a message cannot hold a " + value.getClass().getName());
+        throw new MessageFormatException(
+                "a message cannot hold a " + value.getClass().getName());
     }
 
     static boolean toBoolean(Object value) throws MessageFormatException {

@@ -28,11 +28,13 @@ final class Benchmark {
     public static void main(String[] arguments) throws Exception {
         if (arguments[0].equals("activemq")) {
             Class.forName("org.apache.activemq.broker.BrokerFactory")
-                    .getMethod("createBroker", String.class, boolean.class).invoke(null, arguments[1], true);
+                    .getMethod("createBroker", String.class, boolean.class)
+                    .invoke(null, arguments[1], true);
             Thread.currentThread().join();
         }
         new Random(1).nextBytes(BODY);
-        Object factory = Class.forName(arguments[1]).getConstructor(String.class).newInstance(arguments[2]);
+        Object factory =
+                Class.forName(arguments[1]).getConstructor(String.class).newInstance(arguments[2]);
         int messages = Integer.parseInt(arguments[3]);
         try (Connection connection = ((ConnectionFactory) factory).createConnection()) {
             connection.start();
@@ -66,7 +68,9 @@ final class Benchmark {
                 if (number == messages / 2) {
                     long paused = System.nanoTime();
                     System.gc();
-                    heap = ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
+                    heap = ManagementFactory.getMemoryMXBean()
+                            .getHeapMemoryUsage()
+                            .getUsed();
                     start += System.nanoTime() - paused;
                 }
             }

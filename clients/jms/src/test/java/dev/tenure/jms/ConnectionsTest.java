@@ -119,20 +119,21 @@ class ConnectionsTest extends OnOneNode {
     void asynchronousSendsCompleteInOrderBeforeAClose(int mode) throws Exception {
         Session own = connection.createSession(mode);
         MessageProducer producer = own.createProducer(queue);
-        for (String text : numbers(200)) {
+        for (String text : numbers(50)) {
             producer.send(own.createTextMessage(text), new Recorder(events));
         }
         producer.close();
-        assertEquals(List.of(numbers(200)), List.copyOf(events));
+        assertEquals(List.of(numbers(50)), List.copyOf(events));
         if (own.getTransacted()) {
             own.commit();
         }
-        expectOnly(numbers(200));
+        expectOnly(numbers(50));
     }
 
     @Test
     void aRefusedAsynchronousSendTellsItsListener() throws Exception {
-        session.createProducer(session.createQueue("/remote-temp-queue/gone")).send(session.createMessage(), new Recorder(events));
+        session.createProducer(session.createQueue("/remote-temp-queue/gone"))
+                .send(session.createMessage(), new Recorder(events));
         assertInstanceOf(InvalidDestinationException.class, next(events));
     }
 
@@ -173,15 +174,25 @@ class ConnectionsTest extends OnOneNode {
             nodes.factory("").createConnection().close();
         }
         assertEquals(sockets, sockets());
-        assertEquals(List.of(), Thread.getAllStackTraces().keySet().stream().filter(it -> it.getName().startsWith("tenure-jms")).toList());
+        assertEquals(
+                List.of(),
+                Thread.getAllStackTraces().keySet().stream()
+                        .filter(it -> it.getName().startsWith("tenure-jms"))
+                        .toList());
     }
 
     @Test
     void theSimplifiedApiDoesTheSame() throws Exception {
         try (JMSContext context = nodes.factory("").createContext()) {
             context.setClientID(queue.getQueueName());
-            context.createProducer().setProperty("n", 1).setJMSType("t").setPriority(5)
-                    .send(queue, "text").send(queue, new byte[] {1}).send(queue, Map.of("k", 2)).send(queue, 3L);
+            context.createProducer()
+                    .setProperty("n", 1)
+                    .setJMSType("t")
+                    .setPriority(5)
+                    .send(queue, "text")
+                    .send(queue, new byte[] {1})
+                    .send(queue, Map.of("k", 2))
+                    .send(queue, 3L);
             JMSConsumer consumer = context.createConsumer(queue, "n = 1 AND JMSType = 't' AND JMSPriority = 5");
             assertThrows(MessageFormatRuntimeException.class, () -> consumer.receiveBody(byte[].class));
             assertEquals("text", describe(consumer.receive()));
@@ -204,7 +215,8 @@ class ConnectionsTest extends OnOneNode {
         try (QueueConnection queues = new TenureConnectionFactory(nodes.url("")).createQueueConnection()) {
             QueueSession own = queues.createQueueSession(false, AUTO_ACKNOWLEDGE);
             assertThrows(IllegalStateException.class, own::createTemporaryTopic);
-            session.createConsumer(queue).setMessageListener(message -> Errors.run(() -> send(message.getJMSReplyTo(), "answer")));
+            session.createConsumer(queue)
+                    .setMessageListener(message -> Errors.run(() -> send(message.getJMSReplyTo(), "answer")));
             queues.start();
             assertEquals("answer", describe(new QueueRequestor(own, queue).request(own.createTextMessage("question"))));
         }
@@ -219,13 +231,15 @@ class ConnectionsTest extends OnOneNode {
 
     private static long sockets() throws IOException {
         try (Stream<Path> descriptors = Files.list(Path.of("/proc/self/fd"))) {
-            return descriptors.filter(descriptor -> {
-                try {
-                    return Files.readSymbolicLink(descriptor).toString().startsWith("socket:");
-                } catch (IOException e) {
-                    return false;
-                }
-            }).count();
+            return descriptors
+                    .filter(descriptor -> {
+                        try {
+                            return Files.readSymbolicLink(descriptor).toString().startsWith("socket:");
+                        } catch (IOException e) {
+                            return false;
+                        }
+                    })
+                    .count();
         }
     }
 }

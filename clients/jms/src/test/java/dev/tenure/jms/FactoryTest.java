@@ -50,21 +50,30 @@ class FactoryTest {
             tenure://a?policy=java.lang.String      | LoadBalancingPolicy
             """)
     void aBadUrlIsRefusedWithItsCauseAndWithoutItsPassword(String url, String cause) {
-        String message = assertThrows(IllegalArgumentException.class, () -> new TenureConnectionFactory(url)).getMessage();
+        String message = assertThrows(IllegalArgumentException.class, () -> new TenureConnectionFactory(url))
+                .getMessage();
         assertTrue(message.contains(cause) && !message.contains("secret"), message);
     }
 
     @Test
     void aUrlIsReadAsPeopleTypeIt() {
-        Settings settings = Settings.parse(" tenure://a, [::1]:7/?user=me&password=a+b%26=c&timeout=2m&heartBeat=250\n");
-        assertEquals(List.of("me", "a+b&=c", 120_000L, 250),
-                List.of(settings.access().user(), settings.access().password(), settings.timeout(), settings.access().heartBeat()));
+        Settings settings =
+                Settings.parse(" tenure://a, [::1]:7/?user=me&password=a+b%26=c&timeout=2m&heartBeat=250\n");
+        assertEquals(
+                List.of("me", "a+b&=c", 120_000L, 250),
+                List.of(
+                        settings.access().user(),
+                        settings.access().password(),
+                        settings.timeout(),
+                        settings.access().heartBeat()));
     }
 
     @Test
     void xaIsRefused() {
         TenureConnectionFactory factory = new TenureConnectionFactory("tenure://a");
-        assertTrue(assertThrows(JMSException.class, factory::createXAConnection).getMessage().contains("does not support XA"));
+        assertTrue(assertThrows(JMSException.class, factory::createXAConnection)
+                .getMessage()
+                .contains("does not support XA"));
         assertThrows(JMSRuntimeException.class, factory::createXAContext);
     }
 
@@ -89,23 +98,47 @@ class FactoryTest {
                 ca = '%1$s'
                 key = '%2$s'
                 [stomp.user.billing]
-                password = 'a:long pass&word'
+                password = 'a:rather-long+pass&word'
                 send = ['/queue/bills']
                 receive = ['/queue/bills']
                 """.formatted(certificate, key));
         String named = nodes.addresses.get(0);
         String unnamed = nodes.addresses.get(1);
-        Nodes.output(new ProcessBuilder("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
-                "-subj", "/CN=test", "-addext", "subjectAltName=IP:" + Nodes.host(named), "-addext", "basicConstraints=CA:FALSE",
-                "-keyout", key.toString(), "-out", certificate.toString()), "");
-        String options = "?user=billing&password=a:long%20pass%26word&clientId=one&";
+        Nodes.output(
+                new ProcessBuilder(
+                        "openssl",
+                        "req",
+                        "-x509",
+                        "-newkey",
+                        "ec",
+                        "-pkeyopt",
+                        "ec_paramgen_curve:P-256",
+                        "-nodes",
+                        "-subj",
+                        "/CN=test",
+                        "-addext",
+                        "subjectAltName=IP:" + Nodes.host(named),
+                        "-addext",
+                        "basicConstraints=CA:FALSE",
+                        "-keyout",
+                        key.toString(),
+                        "-out",
+                        certificate.toString()),
+                "");
+        String options = "?user=billing&password=a:rather-long+pass%26word&clientId=one&";
         try {
             nodes.start(unnamed);
-            assertRefused("certificate", new TenureConnectionFactory("tenure://" + unnamed + options + "caFile=" + certificate)::createConnection);
+            assertRefused(
+                    "certificate",
+                    new TenureConnectionFactory("tenure://" + unnamed + options + "caFile=" + certificate)
+                            ::createConnection);
             nodes.kill(unnamed);
             nodes.start(named);
-            assertRefused("certificate", new TenureConnectionFactory("tenure://" + named + options + "tls=true")::createConnection);
-            ConnectionFactory factory = new TenureConnectionFactory("tenure://" + named + options + "caFile=" + certificate);
+            assertRefused(
+                    "certificate",
+                    new TenureConnectionFactory("tenure://" + named + options + "tls=true")::createConnection);
+            ConnectionFactory factory =
+                    new TenureConnectionFactory("tenure://" + named + options + "caFile=" + certificate);
             assertRefused("credentials", () -> factory.createConnection("billing", "wrong"));
             assertRefused("credentials", () -> factory.createConnection("billing", "a\nb:c"));
             try (Connection connection = factory.createConnection()) {

@@ -50,14 +50,15 @@ class FailoverTest {
     }
 
     @AfterEach
-    void stop() throws InterruptedException {
+    void stop() throws Exception {
         nodes.stop();
     }
 
     @Test
     void allThatAProgramHasOpenSurvives() throws Exception {
         String owner = nodes.settledOwner();
-        try (Connection connection = new TenureConnectionFactory("tenure://" + owner + "?policy=first&clientId=one").createConnection()) {
+        try (Connection connection =
+                new TenureConnectionFactory("tenure://" + owner + "?policy=first&clientId=one").createConnection()) {
             Session plain = connection.createSession();
             Session transacted = connection.createSession(SESSION_TRANSACTED);
             Queue jobs = plain.createQueue("jobs");
@@ -124,7 +125,8 @@ class FailoverTest {
             for (int quarter = 1; quarter <= 3; quarter++) {
                 awaitProgress(count, MESSAGES * quarter / 4, sending, errors);
                 String owner = nodes.settledOwner();
-                String victim = spared.contains(owner) ? owner : spared.iterator().next();
+                String victim =
+                        spared.contains(owner) ? owner : spared.iterator().next();
                 spared.remove(victim);
                 nodes.kill(victim);
                 awaitProgress(count, Math.min(MESSAGES, count.get() + LEAD), sending, errors);
@@ -137,7 +139,13 @@ class FailoverTest {
             container.shutdown();
         }
         assertEquals(List.of(), errors);
-        assertEquals(List.of(), IntStream.range(0, MESSAGES).filter(number -> processed.get(number) != 1).boxed().limit(20).toList());
+        assertEquals(
+                List.of(),
+                IntStream.range(0, MESSAGES)
+                        .filter(number -> processed.get(number) != 1)
+                        .boxed()
+                        .limit(20)
+                        .toList());
         JmsTemplate template = new JmsTemplate(factory);
         assertEquals(0, size(template, "orders"));
         assertEquals(MESSAGES / BATCH, size(template, "receipts"));
@@ -168,7 +176,8 @@ class FailoverTest {
         return null;
     }
 
-    private static void awaitProgress(AtomicInteger count, int goal, Future<?> sending, List<Throwable> errors) throws Exception {
+    private static void awaitProgress(AtomicInteger count, int goal, Future<?> sending, List<Throwable> errors)
+            throws Exception {
         while (count.get() < goal) {
             int before = count.get();
             Nodes.await("more than " + before + " messages are processed", () -> {

@@ -35,8 +35,11 @@ class InteropTest extends OnOneNode {
             stomp.subscribe(queue);
             RawStomp.Reply first = stomp.read();
             assertEquals("größe", new String(first.body(), UTF_8));
-            assertEquals(Arrays.asList("3", "c1", "/topic/" + topic.getTopicName(), null),
-                    Stream.of("count", "correlation-id", "reply-to", "content-length").map(first.headers()::get).toList());
+            assertEquals(
+                    Arrays.asList("3", "c1", "/topic/" + topic.getTopicName(), null),
+                    Stream.of("count", "correlation-id", "reply-to", "content-length")
+                            .map(first.headers()::get)
+                            .toList());
             assertArrayEquals(BINARY, stomp.read().body());
         }
     }
@@ -45,15 +48,24 @@ class InteropTest extends OnOneNode {
     void aStompClientsMessagesAreTextOrBytes() throws Exception {
         try (RawStomp stomp = new RawStomp(nodes.addresses.get(0))) {
             stomp.send(queue, "größe".getBytes(UTF_8), "count:3", "type:order", "reply-to:/queue/answers");
-            stomp.send(queue, "é".getBytes(ISO_8859_1), "content-length:1", "content-type:text/plain;charset=ISO-8859-1");
+            stomp.send(
+                    queue, "é".getBytes(ISO_8859_1), "content-length:1", "content-type:text/plain;charset=ISO-8859-1");
             stomp.send(queue, "{}".getBytes(UTF_8), "content-length:2", "content-type:application/json");
             stomp.send(queue, BINARY, "content-length:5");
             stomp.send(queue, BINARY, "content-length:5", "content-type:text/plain");
-            stomp.send(queue, BINARY, "content-length:5", "JMS_TenureBody:map", "JMS_TenureTypes:n=int,=,", "n:x", "JMSTimestamp:x");
+            stomp.send(
+                    queue,
+                    BINARY,
+                    "content-length:5",
+                    "JMS_TenureBody:map",
+                    "JMS_TenureTypes:n=int,=,",
+                    "n:x",
+                    "JMSTimestamp:x");
         }
         MessageConsumer consumer = session.createConsumer(queue);
         Message first = expect(consumer, "größe");
-        assertEquals(List.of(3, "order", session.createQueue("answers")),
+        assertEquals(
+                List.of(3, "order", session.createQueue("answers")),
                 List.of(first.getIntProperty("count"), first.getJMSType(), first.getJMSReplyTo()));
         assertTrue(first.getJMSMessageID().startsWith("ID:") && first.getJMSTimestamp() > 0);
         expect(consumer, "é", "{}");
@@ -85,7 +97,9 @@ class InteropTest extends OnOneNode {
         BytesMessage bytes = session.createBytesMessage();
         bytes.writeBytes("as bytes".getBytes(UTF_8));
         session.createProducer(queue).send(bytes);
-        assertEquals("größe\nas bytes\n", nodes.run("", "queue", "receive", queue.getQueueName(), "--count", "2", "--servers", servers));
+        assertEquals(
+                "größe\nas bytes\n",
+                nodes.run("", "queue", "receive", queue.getQueueName(), "--count", "2", "--servers", servers));
     }
 
     @Test
@@ -93,7 +107,13 @@ class InteropTest extends OnOneNode {
         String manual = Files.readString(Path.of("../../docs/jms.md"));
         Path source = Files.writeString(folder.resolve("Orders.java"), block(manual, "java"));
         String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
-        ProcessBuilder example = new ProcessBuilder(java, "-cp", System.getProperty("java.class.path"), source.toString(), nodes.url(""));
+        ProcessBuilder example = new ProcessBuilder(
+                java,
+                "-XX:TieredStopAtLevel=1",
+                "-cp",
+                System.getProperty("java.class.path"),
+                source.toString(),
+                nodes.url(""));
         assertEquals(block(manual, "text"), Nodes.output(example, ""));
     }
 

@@ -46,10 +46,18 @@ class MessagesTest extends OnOneNode {
         assertTrue(sent.getJMSMessageID().startsWith("ID:"));
         assertTrue(sent.getJMSTimestamp() >= before);
         for (Message message : List.of(sent, next(session.createConsumer(queue)))) {
-            assertEquals(List.of(sent.getJMSMessageID(), "a:b\nc", "order", topic, queue, DeliveryMode.NON_PERSISTENT, 7),
-                    List.of(message.getJMSMessageID(), message.getJMSCorrelationID(), message.getJMSType(), message.getJMSReplyTo(),
-                            message.getJMSDestination(), message.getJMSDeliveryMode(), message.getJMSPriority()));
-            assertEquals(List.of(sent.getJMSTimestamp(), sent.getJMSTimestamp(), sent.getJMSTimestamp() + 600_000),
+            assertEquals(
+                    List.of(sent.getJMSMessageID(), "a:b\nc", "order", topic, queue, DeliveryMode.NON_PERSISTENT, 7),
+                    List.of(
+                            message.getJMSMessageID(),
+                            message.getJMSCorrelationID(),
+                            message.getJMSType(),
+                            message.getJMSReplyTo(),
+                            message.getJMSDestination(),
+                            message.getJMSDeliveryMode(),
+                            message.getJMSPriority()));
+            assertEquals(
+                    List.of(sent.getJMSTimestamp(), sent.getJMSTimestamp(), sent.getJMSTimestamp() + 600_000),
                     List.of(message.getJMSTimestamp(), message.getJMSDeliveryTime(), message.getJMSExpiration()));
             assertFalse(message instanceof TextMessage || message instanceof BytesMessage);
         }
@@ -58,9 +66,28 @@ class MessagesTest extends OnOneNode {
     @Test
     void propertiesKeepTheirTypesWhateverTheirNames() throws JMSException {
         Map<String, Object> properties = new HashMap<>(Map.of(
-                "flag", true, "tiny", (byte) -1, "small", (short) 2, "priority", 70, "timestamp", Long.MIN_VALUE,
-                "ratio", 0.1f, "nan", Double.NaN, "destination", " é:\\\n", "type", "", "JMSXGroupID", "key"));
-        properties.putAll(Map.of("receipt", "9", "reply-to", "x", "tenure-text", "x", "dead-reason", "x", "a=b", 1, "JMSXGroupSeq", 2));
+                "flag",
+                true,
+                "tiny",
+                (byte) -1,
+                "small",
+                (short) 2,
+                "priority",
+                70,
+                "timestamp",
+                Long.MIN_VALUE,
+                "ratio",
+                0.1f,
+                "nan",
+                Double.NaN,
+                "destination",
+                " é:\\\n",
+                "type",
+                "",
+                "JMSXGroupID",
+                "key"));
+        properties.putAll(Map.of(
+                "receipt", "9", "reply-to", "x", "tenure-text", "x", "dead-reason", "x", "a=b", 1, "JMSXGroupSeq", 2));
         properties.put("nothing", null);
         Message sent = session.createMessage();
         for (Map.Entry<String, Object> property : properties.entrySet()) {
@@ -108,13 +135,17 @@ class MessagesTest extends OnOneNode {
         assertThrows(ResourceAllocationException.class, () -> send(queue, "x".repeat((4 << 20) + 1)));
         assertThrows(MessageFormatException.class, () -> send(queue, "half \ud83d"));
         for (List<String> property : List.of(
-                List.of("a", "\0"), List.of("a", "x".repeat(64 << 10)), List.of("JMSXGroupID", "x".repeat(256)),
-                List.of("AMQ_SCHEDULED_CRON", "* * * * *"), List.of("AMQ_SCHEDULED_DELAY", "soon"))) {
+                List.of("a", "\0"),
+                List.of("a", "x".repeat(64 << 10)),
+                List.of("JMSXGroupID", "x".repeat(256)),
+                List.of("AMQ_SCHEDULED_CRON", "* * * * *"),
+                List.of("AMQ_SCHEDULED_DELAY", "soon"))) {
             Message message = session.createMessage();
             message.setStringProperty(property.get(0), property.get(1));
             assertThrows(JMSException.class, () -> session.createProducer(queue).send(message));
         }
-        for (String name : Arrays.asList(null, "", "a.>", "a,b", " a", "a@", "a\nb", "é".repeat(128), "a?consumer.exclusive=true")) {
+        for (String name : Arrays.asList(
+                null, "", "a.>", "a,b", " a", "a@", "a\nb", "é".repeat(128), "a?consumer.exclusive=true")) {
             assertThrows(InvalidDestinationException.class, () -> session.createQueue(name), name);
         }
         expectOnly();
@@ -184,7 +215,8 @@ class MessagesTest extends OnOneNode {
         assertEquals(7L, ((ObjectMessage) roundTrip(session.createObjectMessage(7L))).getObject());
         Order order = new Order("tea", new ArrayList<>(List.of(1, 2)));
         ObjectMessage refused = (ObjectMessage) roundTrip(session.createObjectMessage(order));
-        String cause = assertThrows(MessageFormatException.class, refused::getObject).getMessage();
+        String cause =
+                assertThrows(MessageFormatException.class, refused::getObject).getMessage();
         assertTrue(cause.contains("MessagesTest$Order is not in the URL's allowedClasses"), cause);
 
         session = connect("allowedClasses=dev.tenure.jms.*,java.util.ArrayList").createSession();
@@ -197,7 +229,8 @@ class MessagesTest extends OnOneNode {
     void anArrayLargerThanItsMessageIsNotAllocated() throws JMSException {
         byte[] body = TenureObjectMessage.of(new long[0]).encodeBody();
         ByteBuffer.wrap(body).putInt(body.length - Integer.BYTES, Integer.MAX_VALUE - 8);
-        String cause = assertThrows(MessageFormatException.class, () -> new AllowedClasses("").read(body)).getMessage();
+        String cause = assertThrows(MessageFormatException.class, () -> new AllowedClasses("").read(body))
+                .getMessage();
         assertTrue(cause.contains("larger than the message"), cause);
     }
 
@@ -205,10 +238,13 @@ class MessagesTest extends OnOneNode {
     void anotherProvidersMessageIsSent() throws JMSException {
         TextMessage behind = session.createTextMessage("foreign");
         behind.setIntProperty("n", 1);
-        Message foreign = (Message) Proxy.newProxyInstance(getClass().getClassLoader(), new Class<?>[] {TextMessage.class},
+        Message foreign = (Message) Proxy.newProxyInstance(
+                getClass().getClassLoader(),
+                new Class<?>[] {TextMessage.class},
                 (proxy, method, arguments) -> method.invoke(behind, arguments));
         Message received = roundTrip(foreign);
-        assertEquals(List.of("foreign", 1, foreign.getJMSMessageID()),
+        assertEquals(
+                List.of("foreign", 1, foreign.getJMSMessageID()),
                 List.of(describe(received), received.getObjectProperty("n"), received.getJMSMessageID()));
     }
 }

@@ -32,6 +32,9 @@ final class Nodes {
 
     private final Path folder;
     private final Map<String, Process> processes = new ConcurrentHashMap<>();
+    /** A node's sentinel outlives it for a moment, and writes to the store. */
+    private final List<ProcessHandle> orphans = new ArrayList<>();
+
     private final Thread atExit = new Thread(() -> processes.values().forEach(Process::destroyForcibly));
 
     Nodes(Path folder, int count, String config) throws Exception {
@@ -78,7 +81,9 @@ final class Nodes {
     }
 
     void kill(String address) throws InterruptedException {
-        processes.remove(address).destroyForcibly().waitFor();
+        Process node = processes.remove(address);
+        node.descendants().forEach(orphans::add);
+        node.destroyForcibly().waitFor();
     }
 
     /** Waits until every node is listed and the default group has a failover node, and returns its owner. */
@@ -87,7 +92,8 @@ final class Nodes {
         await("the cluster is whole", () -> {
             seen.clear();
             seen.putAll(RawStomp.greeting(addresses.get(0)));
-            return seen.containsKey("tenure-owner") && seen.containsKey("tenure-failover")
+            return seen.containsKey("tenure-owner")
+                    && seen.containsKey("tenure-failover")
                     && seen.get("tenure-servers").split(",").length == addresses.size();
         });
         return seen.get("tenure-owner");
@@ -120,10 +126,13 @@ final class Nodes {
         }
     }
 
-    void stop() throws InterruptedException {
+    void stop() throws Exception {
         for (String address : processes.keySet()) {
             kill(address);
         }
+        await(
+                "the sentinels have ended",
+                () -> orphans.stream().allMatch(it -> it.info().command().isEmpty()));
         Runtime.getRuntime().removeShutdownHook(atExit);
     }
 
@@ -136,9 +145,10 @@ final class Nodes {
     }
 
     private ProcessBuilder tenure(String... arguments) {
-        Path binary = Path.of(System.getProperty("tenure.binary", "tenure.binary-is-not-set"));
+        Path binary = Path.of(System.getProperty("tenure.test.binary", "../../target/debug/tenure"));
         assertTrue(Files.isExecutable(binary), binary + " is missing: run `cargo build`, or pass -Dtenure.binary=PATH");
-        ProcessBuilder command = new ProcessBuilder(Stream.concat(Stream.of(binary.toString()), Stream.of(arguments)).toList());
+        ProcessBuilder command = new ProcessBuilder(Stream.concat(Stream.of(binary.toString()), Stream.of(arguments))
+                .toList());
         command.environment().keySet().removeIf(name -> name.startsWith("TENURE_"));
         command.environment().put("TENURE_STORE", "sqlite:" + folder.resolve("store.db"));
         command.environment().put("TENURE_CONFIG", folder.resolve("config.toml").toString());

@@ -47,7 +47,7 @@ abstract class OnOneNode {
     }
 
     @AfterAll
-    static void stopNode() throws InterruptedException {
+    static void stopNode() throws Exception {
         nodes.stop();
     }
 

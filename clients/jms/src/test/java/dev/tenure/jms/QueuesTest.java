@@ -131,7 +131,10 @@ class QueuesTest extends OnOneNode {
         Queue elsewhere = session.createQueue(queue.getQueueName() + "@small");
         send(transacted, topic, "x".repeat(4 << 20));
         assertThrows(ResourceAllocationException.class, () -> send(transacted, topic, "x".repeat(4 << 20)));
-        assertEquals("other-group", assertThrows(JMSException.class, () -> send(transacted, elsewhere, "a")).getErrorCode());
+        assertEquals(
+                "other-group",
+                assertThrows(JMSException.class, () -> send(transacted, elsewhere, "a"))
+                        .getErrorCode());
         send(transacted, queue, "dropped");
         send(elsewhere, "a");
         MessageConsumer consumer = transacted.createConsumer(elsewhere);
@@ -146,10 +149,13 @@ class QueuesTest extends OnOneNode {
     @ValueSource(strings = {"immediate", "backoff"})
     void aListenerThatKeepsFailingSendsItsMessageToTheDeadLetters(String redelivery) throws Exception {
         BlockingQueue<String> seen = new LinkedBlockingQueue<>();
-        connect("redelivery=" + redelivery).createSession().createConsumer(queue).setMessageListener(message -> {
-            seen.add(describe(message));
-            throw new UnsupportedOperationException("thrown by the test");
-        });
+        connect("redelivery=" + redelivery)
+                .createSession()
+                .createConsumer(queue)
+                .setMessageListener(message -> {
+                    seen.add(describe(message));
+                    throw new UnsupportedOperationException("thrown by the test");
+                });
         send(queue, "poison");
         Message dead = expect(session.createConsumer(session.createQueue(queue.getQueueName() + ".dead")), "poison");
         assertEquals(List.of("poison", "poison#2", "poison#3"), List.copyOf(seen));
@@ -195,11 +201,16 @@ class QueuesTest extends OnOneNode {
         try (MessageConsumer consumer = session.createConsumer(queue, "priority > 5 AND JMSPriority = 4")) {
             expect(consumer, "number");
         }
-        for (String bad : List.of("a =", "a != 1", "(".repeat(100) + "a" + ")".repeat(100), "a".repeat(100_000), "a) OR (b")) {
+        for (String bad :
+                List.of("a =", "a != 1", "(".repeat(100) + "a" + ")".repeat(100), "a".repeat(100_000), "a) OR (b")) {
             assertThrows(InvalidSelectorException.class, () -> session.createConsumer(queue, bad));
             assertThrows(InvalidSelectorException.class, () -> session.createConsumer(topic, bad, true));
             assertThrows(InvalidSelectorException.class, () -> session.createBrowser(queue, bad));
         }
+        assertEquals(
+                "the selector is not valid: LIMIT is out of place",
+                assertThrows(InvalidSelectorException.class, () -> session.createConsumer(queue, "a = 1 LIMIT 1"))
+                        .getMessage());
         expectOnly("text");
     }
 
@@ -277,6 +288,8 @@ class QueuesTest extends OnOneNode {
 
     private static List<String> browse(QueueBrowser browser) throws JMSException {
         Enumeration<?> messages = browser.getEnumeration();
-        return Collections.list(messages).stream().map(message -> describe((Message) message)).toList();
+        return Collections.list(messages).stream()
+                .map(message -> describe((Message) message))
+                .toList();
     }
 }

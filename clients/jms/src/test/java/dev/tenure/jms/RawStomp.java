@@ -73,7 +73,9 @@ final class RawStomp implements AutoCloseable {
 
     private void write(String start, byte[] body, String... headers) throws IOException {
         ByteArrayOutputStream frame = new ByteArrayOutputStream();
-        frame.writeBytes((Stream.of(headers).map(header -> "\n" + header).collect(Collectors.joining("", start, "\n\n"))).getBytes(UTF_8));
+        frame.writeBytes(
+                (Stream.of(headers).map(header -> "\n" + header).collect(Collectors.joining("", start, "\n\n")))
+                        .getBytes(UTF_8));
         frame.writeBytes(body);
         frame.write(0);
         frame.writeTo(socket.getOutputStream());

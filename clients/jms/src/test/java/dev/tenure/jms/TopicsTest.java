@@ -47,7 +47,10 @@ class TopicsTest extends OnOneNode {
         send(topic, "next");
         try (MessageConsumer consumer = second.createDurableConsumer(topic, "news", null, true)) {
             expect(consumer, "kept", "next");
-            assertEquals("in-use", assertThrows(JMSException.class, () -> second.createDurableConsumer(topic, "news", null, true)).getErrorCode());
+            assertEquals(
+                    "in-use",
+                    assertThrows(JMSException.class, () -> second.createDurableConsumer(topic, "news", null, true))
+                            .getErrorCode());
             assertThrows(JMSException.class, () -> second.unsubscribe("news"));
         }
         send(topic, "dropped");
@@ -76,7 +79,8 @@ class TopicsTest extends OnOneNode {
         List<MessageConsumer> consumers = new ArrayList<>();
         for (int count = 0; count < 2; count++) {
             Session own = connect("prefetch=0").createSession();
-            consumers.add(durable ? own.createSharedDurableConsumer(topic, name) : own.createSharedConsumer(topic, name));
+            consumers.add(
+                    durable ? own.createSharedDurableConsumer(topic, name) : own.createSharedConsumer(topic, name));
         }
         send(topic, numbers(7));
         for (int number = 0; number < 6; number++) {
@@ -85,7 +89,8 @@ class TopicsTest extends OnOneNode {
         for (MessageConsumer consumer : consumers) {
             consumer.close();
         }
-        MessageConsumer later = durable ? session.createSharedDurableConsumer(topic, name) : session.createSharedConsumer(topic, name);
+        MessageConsumer later =
+                durable ? session.createSharedDurableConsumer(topic, name) : session.createSharedConsumer(topic, name);
         send(topic, "new");
         expect(later, durable ? "6" : "new");
     }

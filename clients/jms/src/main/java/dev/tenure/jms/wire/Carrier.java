@@ -15,7 +15,11 @@ final class Carrier implements Runnable {
     private static final long FIRST_PAUSE_MILLIS = 10;
     private static final long LONGEST_PAUSE_MILLIS = 1000;
 
-    private enum Result { WAS_OPEN, FAILED, UNTRUSTED }
+    private enum Result {
+        WAS_OPEN,
+        FAILED,
+        UNTRUSTED
+    }
 
     private final Channel channel;
     private final SessionState state;
@@ -24,6 +28,7 @@ final class Carrier implements Runnable {
     private final Address firstChoice;
     /** The channel's monitor guards these two. */
     private Link link;
+
     private String trouble = "no node has answered yet";
 
     Carrier(Channel channel, SessionState state, Servers servers, Access access) {
@@ -117,7 +122,8 @@ final class Carrier implements Runnable {
             if (!channel.isOver()) {
                 Channel.LOG.log(wasOpen ? INFO : DEBUG, "trying another node after {0}: {1}", address, e);
             }
-            return wasOpen ? Result.WAS_OPEN : e.getCause() instanceof CertificateException ? Result.UNTRUSTED : Result.FAILED;
+            Result failure = e.getCause() instanceof CertificateException ? Result.UNTRUSTED : Result.FAILED;
+            return wasOpen ? Result.WAS_OPEN : failure;
         } finally {
             channel.wake();
             Threads.join(writer);
@@ -147,7 +153,8 @@ final class Carrier implements Runnable {
         try {
             while (!current.isClosed()) {
                 synchronized (channel) {
-                    Deadline.in(current.heartBeatMillis()).await(channel, () -> current.isClosed() || state.poll(frames));
+                    Deadline.in(current.heartBeatMillis())
+                            .await(channel, () -> current.isClosed() || state.poll(frames));
                 }
                 current.write(frames);
                 frames.clear();

@@ -70,7 +70,7 @@ public final class Channel {
 
     /** Waits until the send window has room. */
     public synchronized void awaitRoom(Deadline deadline) throws JMSException {
-        if (!deadline.await(this, () -> state.hasRoom() || isOver())) {
+        if (!deadline.await(this, () -> hasRoom() || isOver())) {
             throw timedOut();
         }
         checkAlive();
@@ -150,7 +150,8 @@ public final class Channel {
                 break;
             }
             overtaken = rewound.stream()
-                    .filter(it -> it.prefetch.peek() != null && !returned.contains(it.prefetch.peek().messageId()))
+                    .filter(it -> it.prefetch.peek() != null
+                            && !returned.contains(it.prefetch.peek().messageId()))
                     .toList();
         } while (!overtaken.isEmpty());
         for (Subscription subscription : rewound) {
@@ -184,6 +185,10 @@ public final class Channel {
 
     synchronized boolean awaitAll(Deadline deadline) {
         return deadline.await(this, state::isSettled);
+    }
+
+    synchronized boolean hasRoom() {
+        return state.hasRoom();
     }
 
     synchronized boolean isOver() {

@@ -72,6 +72,10 @@ public final class Deadline {
         }
     }
 
+    boolean hasPassed() {
+        return at - System.nanoTime() <= 0;
+    }
+
     /** What is left, as a socket's timeout, for which 0 would mean none. */
     int socketTimeout() throws SocketTimeoutException {
         long left = TimeUnit.NANOSECONDS.toMillis(at - System.nanoTime());

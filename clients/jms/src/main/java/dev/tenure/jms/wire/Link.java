@@ -39,7 +39,7 @@ final class Link implements AutoCloseable {
         socket.setSoTimeout(CONNECT_MILLIS);
         Socket stream = access.tls() == null ? socket : secure(address, access);
         input = stream.getInputStream();
-        output = new BufferedOutputStream(stream.getOutputStream(), 32 << 10);
+        output = new BufferedOutputStream(stream.getOutputStream(), 64 << 10);
         write(List.of(new FrameBuilder("CONNECT")
                 .header("accept-version", "1.2")
                 .header("host", address.host())

@@ -18,6 +18,7 @@ public final class Operation {
     final List<Delivery> settled;
     /** Changes the session when the operation is done. */
     Consumer<SessionState> effect = state -> {};
+
     long number;
     boolean isAnswered;
     Failure failure;
@@ -35,13 +36,17 @@ public final class Operation {
 
     /** Stores a message. */
     public static Operation send(Posting posting) throws JMSException {
-        return new Operation(posting.checkedSize(), List.of(), false,
+        return new Operation(
+                posting.checkedSize(),
+                List.of(),
+                false,
                 number -> List.of(posting.frame("receipt", Long.toString(number))));
     }
 
     /** Settles those of {@code deliveries} that are not revoked. */
     public static Operation settle(Verdict verdict, List<Delivery> deliveries) {
-        List<Delivery> held = deliveries.stream().filter(delivery -> !delivery.isRevoked).toList();
+        List<Delivery> held =
+                deliveries.stream().filter(delivery -> !delivery.isRevoked).toList();
         return new Operation(0, held, verdict == Verdict.UNSEEN, number -> settlements(verdict, held, number));
     }
 
@@ -64,18 +69,28 @@ public final class Operation {
     static Operation commit(List<byte[]> sends, int bytes, List<Delivery> acknowledged) {
         return new Operation(bytes, acknowledged, false, number -> {
             List<byte[]> frames = new ArrayList<>();
-            frames.add(new FrameBuilder("BEGIN").header("transaction", TRANSACTION).end());
+            frames.add(
+                    new FrameBuilder("BEGIN").header("transaction", TRANSACTION).end());
             frames.addAll(sends);
             for (int from = 0; from < acknowledged.size(); from += IDS_IN_A_FRAME) {
-                frames.add(settlement(Verdict.ACK, acknowledged, from).header("transaction", TRANSACTION).end());
+                frames.add(settlement(Verdict.ACK, acknowledged, from)
+                        .header("transaction", TRANSACTION)
+                        .end());
             }
-            frames.add(new FrameBuilder("COMMIT").header("transaction", TRANSACTION).header("receipt", number).end());
+            frames.add(new FrameBuilder("COMMIT")
+                    .header("transaction", TRANSACTION)
+                    .header("receipt", number)
+                    .end());
             return frames;
         });
     }
 
     static Operation plain(FrameBuilder frame) {
-        return new Operation(0, List.of(), false, number -> List.of(frame.header("receipt", number).end()));
+        return new Operation(
+                0,
+                List.of(),
+                false,
+                number -> List.of(frame.header("receipt", number).end()));
     }
 
     /** What it counts for in the send window. */
@@ -113,7 +128,8 @@ public final class Operation {
         for (; from + IDS_IN_A_FRAME < deliveries.size(); from += IDS_IN_A_FRAME) {
             frames.add(settlement(verdict, deliveries, from).end());
         }
-        frames.add(settlement(verdict, deliveries, from).header("receipt", number).end());
+        frames.add(
+                settlement(verdict, deliveries, from).header("receipt", number).end());
         return frames;
     }
 

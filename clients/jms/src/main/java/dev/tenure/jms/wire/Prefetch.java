@@ -20,6 +20,7 @@ final class Prefetch {
     private long waitingBytes;
     /** The credit that is unused, and how much of it this link has not been told. */
     private long messages;
+
     private long bytes;
     private long untoldMessages;
     private long untoldBytes;

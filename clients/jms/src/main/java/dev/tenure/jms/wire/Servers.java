@@ -17,6 +17,7 @@ public final class Servers {
     private final ToIntFunction<List<String>> policy;
     /** Each group's owner and failover node. */
     private final Map<String, List<Address>> seats = new HashMap<>();
+
     private List<Address> latest = List.of();
 
     /** {@code policy} gives the index of a session's first choice. */
@@ -39,7 +40,8 @@ public final class Servers {
             offered.addAll(latest);
         }
         List<Address> list = List.copyOf(offered);
-        return list.get(Math.floorMod(policy.applyAsInt(list.stream().map(Address::toString).toList()), list.size()));
+        return list.get(Math.floorMod(
+                policy.applyAsInt(list.stream().map(Address::toString).toList()), list.size()));
     }
 
     /** Where to look after a failure. {@code failed} may be null. */

@@ -21,16 +21,25 @@ final class SessionState {
     private static final int WINDOW_BYTES = 2 << 20;
     private static final SecureRandom RANDOM = new SecureRandom();
 
-    private enum Phase { DOWN, FRESH, OPENING, OPEN, CLOSING, OVER }
+    private enum Phase {
+        DOWN,
+        FRESH,
+        OPENING,
+        OPEN,
+        CLOSING,
+        OVER
+    }
 
     /** Those that are confirmed and have not ended. */
     final Map<Long, Subscription> subscriptions = new LinkedHashMap<>();
+
     final Set<String> temporaries = new LinkedHashSet<>();
 
     private final String id;
     private final Map<String, Delivery> held = new LinkedHashMap<>();
     /** The unanswered operations that this link has had, and those that it has not. */
     private final ArrayDeque<Operation> told = new ArrayDeque<>();
+
     private final ArrayDeque<Operation> untold = new ArrayDeque<>();
     private long toldBytes;
     private long pendingBytes;
@@ -146,7 +155,9 @@ final class SessionState {
             // The broker forgets a closed session, and could then answer nothing that was in doubt.
             if (isParting && isSettled()) {
                 phase = Phase.CLOSING;
-                frames.add(new FrameBuilder("DISCONNECT").header("receipt", "close").end());
+                frames.add(new FrameBuilder("DISCONNECT")
+                        .header("receipt", "close")
+                        .end());
             }
         }
         return !frames.isEmpty();
@@ -164,7 +175,8 @@ final class SessionState {
         }
         ending = cause;
         phase = Phase.OVER;
-        Failure doubt = new Failure(Failure.IN_DOUBT, "the operation may or may not have been carried out: " + cause.text());
+        Failure doubt =
+                new Failure(Failure.IN_DOUBT, "the operation may or may not have been carried out: " + cause.text());
         told.forEach(operation -> answer(operation, doubt));
         untold.forEach(operation -> answer(operation, operation.number <= sent ? doubt : cause));
         told.clear();
@@ -180,11 +192,19 @@ final class SessionState {
         untold.forEach(operation -> release(operation.disclaim()));
         for (Subscription subscription : subscriptions.values()) {
             subscription.prefetch.forgetTold();
-            frames.add(subscription.reading.frame(subscription.id).header("tenure-after", subscription.after).end());
+            frames.add(subscription
+                    .reading
+                    .frame(subscription.id)
+                    .header("tenure-after", subscription.after)
+                    .end());
         }
         temporaries.forEach(queue -> frames.add(creation(queue).end()));
         StringBuilder claims = new StringBuilder();
-        held.values().forEach(it -> claims.append(it.subscription.id).append(' ').append(it.ack).append('\n'));
+        held.values()
+                .forEach(it -> claims.append(it.subscription.id)
+                        .append(' ')
+                        .append(it.ack)
+                        .append('\n'));
         frames.add(FrameBuilder.send("/tenure/open")
                 .header("tenure-session", id)
                 .header("tenure-attempt", ++attempt)
@@ -224,7 +244,10 @@ final class SessionState {
     private void notice(Frame frame) throws ProtocolException {
         String kind = frame.required("tenure-notice");
         if (kind.equals("opened")) {
-            new String(frame.body(), UTF_8).lines().map(held::remove).filter(it -> it != null)
+            new String(frame.body(), UTF_8)
+                    .lines()
+                    .map(held::remove)
+                    .filter(it -> it != null)
                     .forEach(delivery -> delivery.isRevoked = true);
             for (Subscription subscription : subscriptions.values()) {
                 subscription.prefetch.dropRevoked();

@@ -5,6 +5,8 @@ import java.util.List;
 
 /** A consumer or a browser. Its channel's monitor guards it. */
 public final class Subscription {
+    private static final int CAUGHT_UP_MILLIS = 100;
+
     final Channel channel;
     final long id;
     final Reading reading;
@@ -17,7 +19,7 @@ public final class Subscription {
     boolean isPaused;
 
     private boolean isFlowing;
-    private boolean hasNewCredit;
+    private Deadline caughtUpUntil = Deadline.in(0);
     private Operation unsubscription;
 
     Subscription(Channel channel, long id, Reading reading, int prefetchLimit) {
@@ -78,18 +80,21 @@ public final class Subscription {
         }
     }
 
-    /** Gives the broker the time to use new credit, so that "no message" is not just "not yet asked". */
+    /**
+     * Waits for what the broker has to deliver now, so that "no message" is not just "not yet here".
+     * That costs writes to the store, so a program that asks in a loop is mostly answered from here.
+     */
     public void catchUp(Deadline deadline) {
         synchronized (channel) {
             isFlowing = true;
             refill(prefetch.peek() == null);
-            if (hasNewCredit) {
-                hasNewCredit = false;
+            if (prefetch.peek() == null && caughtUpUntil.hasPassed() && channel.hasRoom()) {
                 // What the credit sets off may follow the answer to an operation that came along with it.
                 for (int round = 0; round < 2 && prefetch.peek() == null; round++) {
                     Operation echo = channel.submit(Operation.settle(Verdict.ACK, List.of()));
                     deadline.await(channel, () -> echo.isAnswered || prefetch.peek() != null);
                 }
+                caughtUpUntil = Deadline.in(prefetch.peek() == null ? CAUGHT_UP_MILLIS : 0);
             }
         }
     }
@@ -114,7 +119,7 @@ public final class Subscription {
 
     void refill(boolean isWanted) {
         if (isFlowing && !isPaused && !isEnded && unsubscription == null && prefetch.refill(isWanted)) {
-            hasNewCredit = true;
+            caughtUpUntil = Deadline.in(0);
             channel.notifyAll();
         }
     }

@@ -37,7 +37,9 @@ class FrameTest {
         wire.writeBytes(new FrameBuilder("SEND").endWithText(text));
         FrameReader reader = reader(wire.toByteArray(), piece);
         Frame first = reader.next();
-        assertEquals(List.of(new Frame.Header(awkward, awkward), new Frame.Header("content-length", "70000")), first.headers());
+        assertEquals(
+                List.of(new Frame.Header(awkward, awkward), new Frame.Header("content-length", "70000")),
+                first.headers());
         assertArrayEquals(binary, first.body());
         assertNull(reader.next());
         assertArrayEquals(text, reader.next().body());

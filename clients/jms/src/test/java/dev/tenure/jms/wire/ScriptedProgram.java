@@ -36,7 +36,8 @@ final class ScriptedProgram {
             connection.start();
         }
         switch (words.get(0)) {
-            case "send", "stage" -> session.createProducer(queue(words.get(1))).send(session.createTextMessage(words.get(2)));
+            case "send", "stage" ->
+                session.createProducer(queue(words.get(1))).send(session.createTextMessage(words.get(2)));
             case "consume" -> consumer = session.createConsumer(queue(words.get(1)));
             case "ack" -> last.acknowledge();
             case "commit" -> session.commit();

@@ -145,7 +145,10 @@ final class ScriptedServer {
         try (next) {
             if (isOver) {
                 new FrameReader(next.getInputStream()::read).next();
-                next.getOutputStream().write(new FrameBuilder("ERROR").header("tenure-code", "superseded").end());
+                next.getOutputStream()
+                        .write(new FrameBuilder("ERROR")
+                                .header("tenure-code", "superseded")
+                                .end());
             }
         }
     }

@@ -34,7 +34,9 @@ class ScriptsTest {
 
     static List<Path> scripts() throws IOException {
         try (Stream<Path> files = Files.list(Path.of("../scripts"))) {
-            return files.filter(file -> file.toString().endsWith(".script")).sorted().toList();
+            return files.filter(file -> file.toString().endsWith(".script"))
+                    .sorted()
+                    .toList();
         }
     }
 
@@ -84,8 +86,10 @@ class ScriptsTest {
             }
             case "returns" -> assertEquals(String.join(" ", rest), result(ScriptedServer.PATIENCE_MILLIS));
             case "fails" -> {
-                Throwable cause = assertThrows(ExecutionException.class, () -> result(ScriptedServer.PATIENCE_MILLIS)).getCause();
-                assertEquals(rest.get(0), assertInstanceOf(JMSException.class, cause).getErrorCode());
+                Throwable cause = assertThrows(ExecutionException.class, () -> result(ScriptedServer.PATIENCE_MILLIS))
+                        .getCause();
+                assertEquals(
+                        rest.get(0), assertInstanceOf(JMSException.class, cause).getErrorCode());
             }
             case "blocks" -> assertThrows(TimeoutException.class, () -> result(ScriptedServer.MOMENT_MILLIS));
             default -> serve(servers.get(words.get(0)), rest.get(0), rest.subList(1, rest.size()), body);
@@ -97,11 +101,15 @@ class ScriptsTest {
     }
 
     private String url(List<String> words) {
-        Map<String, String> names = Map.of("timeout", "timeout", "heart-beat", "heartBeat", "login", "user", "passcode", "password");
+        Map<String, String> names =
+                Map.of("timeout", "timeout", "heart-beat", "heartBeat", "login", "user", "passcode", "password");
         StringBuilder url = new StringBuilder("tenure://");
-        url.append(words.stream().filter(servers::containsKey).map(this::address).collect(Collectors.joining(",")));
+        url.append(
+                words.stream().filter(servers::containsKey).map(this::address).collect(Collectors.joining(",")));
         url.append("?policy=first");
-        options(words).forEach((name, value) -> url.append('&').append(names.get(name)).append('=').append(value));
+        options(words)
+                .forEach((name, value) ->
+                        url.append('&').append(names.get(name)).append('=').append(value));
         return url.toString();
     }
 
@@ -110,8 +118,10 @@ class ScriptsTest {
             case "accepts" -> {
                 check(server.accept(), "CONNECT", List.of("tenure-protocol:1", "tenure-group:default"), null);
                 String beat = options(rest).getOrDefault("heart-beat", "0");
-                FrameBuilder answer = new FrameBuilder("CONNECTED").header("version", "1.2").header("tenure-protocol", 1);
-                server.send(withServers(answer.header("heart-beat", beat + "," + beat), rest).end());
+                FrameBuilder answer =
+                        new FrameBuilder("CONNECTED").header("version", "1.2").header("tenure-protocol", 1);
+                server.send(withServers(answer.header("heart-beat", beat + "," + beat), rest)
+                        .end());
             }
             case "answers" -> check(server.accept(), "CONNECT", rest, null);
             case "<-" -> expect(server, rest.get(0), rest.subList(1, rest.size()), body);
@@ -139,7 +149,8 @@ class ScriptsTest {
         for (String name : List.of("attempt", "heard", "sent")) {
             assertEquals(options.get(name), frame.header("tenure-" + name), name);
         }
-        List<String> claims = list(options.get("held")).map(ack -> "1 " + ack).sorted().toList();
+        List<String> claims =
+                list(options.get("held")).map(ack -> "1 " + ack).sorted().toList();
         assertEquals(claims, new String(frame.body(), UTF_8).lines().sorted().toList());
         sessionId = sessionId == null ? frame.header("tenure-session") : sessionId;
         assertTrue(sessionId.matches("[0-9a-f]{32}"), sessionId);
@@ -159,11 +170,16 @@ class ScriptsTest {
     }
 
     private byte[] frame(String what, List<String> rest, String body) {
-        FrameBuilder notice = new FrameBuilder("MESSAGE").header("subscription", "tenure").header("tenure-notice", what);
+        FrameBuilder notice =
+                new FrameBuilder("MESSAGE").header("subscription", "tenure").header("tenure-notice", what);
         Map<String, String> options = options(rest);
         return switch (what) {
-            case "opened" -> notice.header("tenure-token", options.getOrDefault("token", "7"))
-                    .end(list(options.get("revoked")).map(ack -> ack + "\n").collect(Collectors.joining()).getBytes(UTF_8));
+            case "opened" ->
+                notice.header("tenure-token", options.getOrDefault("token", "7"))
+                        .end(list(options.get("revoked"))
+                                .map(ack -> ack + "\n")
+                                .collect(Collectors.joining())
+                                .getBytes(UTF_8));
             case "servers" -> withServers(notice, rest).end();
             case "message" -> message(rest.get(0), body.getBytes(UTF_8));
             default -> {
@@ -188,7 +204,9 @@ class ScriptsTest {
     }
 
     private FrameBuilder withServers(FrameBuilder frame, List<String> words) {
-        return frame.header("tenure-servers", servers.keySet().stream().map(this::address).collect(Collectors.joining(",")))
+        return frame.header(
+                        "tenure-servers",
+                        servers.keySet().stream().map(this::address).collect(Collectors.joining(",")))
                 .header("tenure-owner", address(options(words).get("owner")))
                 .header("tenure-failover", address(options(words).get("failover")));
     }
@@ -202,7 +220,9 @@ class ScriptsTest {
     }
 
     private static Map<String, String> options(List<String> words) {
-        return words.stream().map(word -> word.split("=", 2)).filter(pair -> pair.length == 2)
+        return words.stream()
+                .map(word -> word.split("=", 2))
+                .filter(pair -> pair.length == 2)
                 .collect(Collectors.toMap(pair -> pair[0], pair -> pair[1]));
     }
 }
