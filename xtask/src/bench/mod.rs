@@ -6,6 +6,7 @@ mod advisory;
 mod contender;
 mod frozen;
 mod idle_node;
+mod jms;
 mod lock;
 mod many_leases;
 mod memory;
@@ -39,7 +40,7 @@ pub struct Options {
     binary: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Row {
     /// Takeover after kill -9, beside an advisory lock and etcdctl
     Takeover,
@@ -57,6 +58,8 @@ enum Row {
     IdleNode,
     /// PostgreSQL's load under up to 50 idle nodes and 1,000 services
     StoreLoad,
+    /// A JMS program in transactions of 100, beside ActiveMQ. It needs Java 17 and Maven
+    Jms,
 }
 
 impl Row {
@@ -70,6 +73,7 @@ impl Row {
             Self::NodeRecovery => node_recovery::measure(rig),
             Self::IdleNode => idle_node::measure(rig),
             Self::StoreLoad => store_load::measure(),
+            Self::Jms => jms::measure(rig),
         }
     }
 }
@@ -100,6 +104,13 @@ fn launch(options: &Options) -> Result<ExitCode> {
         Some(binary) => (binary.clone(), std::env::current_exe()?),
         None => (cargo::build("tenure-cli", "release")?, cargo::build("xtask", "release")?),
     };
-    let measured = Sandbox::new(&xtask, &binary)?.run()?.status.success();
+    let mut sandbox = Sandbox::new(&xtask, &binary)?;
+    if options.rows.is_empty() || options.rows.contains(&Row::Jms) {
+        match jms::build() {
+            Ok(class_path) => sandbox.env(jms::CLASS_PATH, &class_path),
+            Err(error) => eprintln!("{error:#}"),
+        }
+    }
+    let measured = sandbox.run()?.status.success();
     Ok(if measured { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
