@@ -7,6 +7,7 @@ mod groups;
 pub mod server;
 
 pub use tenure_queue::protocol::{Closure, MessageId, QueueStatus, Refusal, Totals};
+pub use tenure_queue::selector::SelectorError;
 pub use tenure_queue::{
     Attributes, Destination, DestinationError, DestinationKind, Group, Message, MessageError,
     Priority, limits,

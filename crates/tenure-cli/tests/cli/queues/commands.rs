@@ -132,6 +132,8 @@ fn queues_are_listed_peeked_at_purged_redriven_and_moved() {
     assert_eq!((&urgent["key"], &urgent["headers"]), (&json!("k"), &json!({ "a": "b=c" })));
     assert!(urgent["expires"].as_str() > urgent["stored"].as_str());
 
+    site.tenure("queue peek jobs --selector a=").finish().refuses(2, "selector");
+
     let listed = site.queue_json("list");
     let facts = |it: &Value| json!([it["name"], it["group"], it["waiting"], it["delayed"]]);
     let listed: Vec<_> = listed.as_array().unwrap().iter().map(facts).collect();
@@ -156,6 +158,29 @@ fn queues_are_listed_peeked_at_purged_redriven_and_moved() {
     assert_eq!(site.queue("purge jobs"), "removed 4 messages from 'jobs'\n");
     assert_eq!(site.queue("delete jobs"), "deleted 'jobs'\n");
     site.tenure("queue purge jobs").finish().refuses(1, "no such queue");
+}
+
+#[test]
+fn a_damaged_batch_is_named_and_stops_its_queue_until_it_is_given_up() {
+    let site = Site::sqlite();
+    let node = Broker::start(&site, "a");
+    let [before, rotten, after] = ["before", "rotten", "after"].map(|it| it.repeat(200_000) + "\n");
+    for line in [&before, &rotten, &after] {
+        site.feed(site.tenure("queue send jobs"), line).exits(0);
+    }
+    node.process.signal(Signal::TERM);
+    node.process.finish().exits(0);
+    let key = site.sql(
+        "UPDATE tenure.records SET value = x'00' WHERE instr(value, CAST('rotten' AS BLOB)) \
+         RETURNING CAST(key AS TEXT)",
+    );
+    assert!(key.starts_with("queues/default/"), "{key}");
+
+    let _node = Broker::start(&site, "a");
+    assert!(site.tenure("queue receive jobs").finish().exits(70).says("damaged").stdout == before);
+    site.tenure("queue list").finish().exits(0).says(&key);
+    assert_eq!(site.queue_json("purge jobs --damaged")["purged"], 1);
+    assert!(site.queue("receive jobs --count 1") == after);
 }
 
 #[test]

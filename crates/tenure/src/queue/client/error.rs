@@ -1,6 +1,7 @@
 //! What can go wrong in a client.
 
 use tenure_queue::protocol::{Closure, Refusal};
+use tenure_queue::selector::SelectorError;
 use tenure_queue::{DestinationError, MessageError};
 
 use crate::Escaped;
@@ -39,6 +40,9 @@ pub enum ClientError {
     /// The message is past a limit.
     #[error(transparent)]
     Message(#[from] MessageError),
+    /// The text is no selector.
+    #[error(transparent)]
+    Selector(#[from] SelectorError),
     /// A message cannot have a header of this name.
     #[error("a header cannot be called '{}': the name is empty or the broker's", Escaped(.0))]
     ReservedHeader(String),

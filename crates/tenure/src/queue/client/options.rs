@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tenure_queue::limits::{CREDIT_MESSAGES, NAME_BYTES};
 use tenure_queue::protocol::Mode;
+use tenure_queue::selector::Selector;
 
 use super::{ClientError, Result};
 use crate::queue::{Access, Credentials, Policy, Tls};
@@ -118,12 +119,12 @@ impl ConsumerOptions {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        // Escaped, it must fit among a frame's headers.
-        let is_carried = |text: &str| text.len() <= 64 << 10 && !text.contains('\0');
+        // The broker would only say that it is not valid.
+        self.selector.as_deref().map(Selector::parse).transpose()?;
         if self.prefetch > CREDIT_MESSAGES {
             Err(ClientError::Invalid("the prefetch is at most 32,767"))
-        } else if !self.selector.as_deref().is_none_or(is_carried) {
-            Err(tenure_queue::protocol::Refusal::Selector.into())
+        } else if self.selector.as_ref().is_some_and(|text| text.contains('\0')) {
+            Err(ClientError::Invalid("a selector cannot have a NUL character"))
         } else if let Mode::Named { name, .. } = &self.mode {
             check_name(name)
         } else {

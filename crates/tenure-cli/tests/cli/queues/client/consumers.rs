@@ -56,7 +56,7 @@ fn only_the_message_that_crashes_its_consumer_is_dead_lettered(site: &Site) {
         }
         // Each consumer is killed when it starts on the culprit.
         let (mut handled, mut crashes) = (String::new(), 0);
-        while ["waiting", "held", "delayed"].iter().any(|it| node.queue("/queue/jobs")[it] != 0) {
+        while node.queue("/queue/jobs")["bytes"] != 0 {
             let (output, pipe) = io::pipe().unwrap();
             let consumer = site.tenure("queue receive jobs --idle 500ms").stdout(pipe).start();
             let mut output = io::BufReader::new(output);
