@@ -184,7 +184,9 @@ impl Agent {
         self.request_at().filter(|&at| at <= now)?;
         let request = if let Some(commit) = self.commit() {
             (self.in_flight, self.must_read) = (Some(Sent::Commit), true);
-            self.carried = (self.last_event, self.report.token);
+            if self.was_on_record {
+                self.carried = (self.last_event, self.report.token);
+            }
             Request::Commit(commit)
         } else if self.must_read || self.read_at <= now {
             // A first report that was stored and then deleted would meet no conflict the second time.
@@ -300,9 +302,12 @@ impl Agent {
     fn commit(&mut self) -> Option<Commit> {
         let state = &self.stored.as_ref().filter(|_| self.changed && !self.must_read)?.state;
         let (stored, key) = (state.report(self.id), keys::report(self.id));
+        // A first report expects no record, so a late copy applies again once the node is forgotten.
+        // It therefore carries no events.
+        let events = self.unstored.iter().map(|(_, event)| event).filter(|_| self.was_on_record);
         let mut report = Report {
             work: self.runner.work(),
-            events: self.last_event,
+            events: if self.was_on_record { self.last_event } else { 0 },
             offered: stored.and_then(|stored| stored.offered),
             ..self.report.clone()
         };
@@ -319,7 +324,7 @@ impl Agent {
         {
             writes.push(keys::put(keys::offer(self.id), &self.offer));
         }
-        keys::announce(&mut writes, self.unstored.iter().map(|(_, event)| event));
+        keys::announce(&mut writes, events);
         Some(Commit {
             fence: report.token.map(|token| (keys::node_lease(self.id), token)),
             expect: vec![state.unchanged(&key)],

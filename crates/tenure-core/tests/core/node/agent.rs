@@ -1,4 +1,6 @@
-use tenure_core::node::{Activity, EventKind, Phase, Rules};
+use tenure_core::LeaseConfig;
+use tenure_core::basis::StoreError;
+use tenure_core::node::{Activity, Agent, EventKind, Phase, Report, Rules};
 
 use super::{Site, id, name, relay, token};
 
@@ -23,6 +25,23 @@ fn a_goodbye_that_is_forgotten_at_once_is_not_said_again() {
     site.term(2, "a", &[]);
     site.settle(&mut leaver);
     assert_eq!((site.count(EventKind::NodeStopped), site.state().report(id(1))), (1, None));
+}
+
+#[test]
+fn a_first_report_that_lands_after_its_node_is_forgotten_repeats_no_event() {
+    let mut site = Site::new();
+    site.node(2, "a", &[]);
+    let mut leaver = Agent::new(id(1), Report::new(name("a"), "0"), LeaseConfig::default());
+    leaver.handle_presence(0, Some(token(1)));
+    site.step(&mut leaver);
+    let late = leaver.poll_request(site.now).unwrap().request;
+    leaver.handle_answer(site.now, Err(StoreError::timed_out()));
+    leaver.update(0, |report| report.phase = Phase::Stopped);
+    site.settle(&mut leaver);
+    site.term(2, "a", &[]);
+    assert_eq!(site.state().report(id(1)), None);
+    site.serve(late);
+    assert_eq!(site.count(EventKind::NodeJoined), 2);
 }
 
 #[test]
