@@ -162,7 +162,8 @@ impl JobSpec {
         flaw.map_or(Ok(()), |flaw| Err(CrontabError::Job(self.name.clone(), flaw)))
     }
 
-    pub(super) fn is_local(&self) -> bool {
+    /// Whether it runs on every node.
+    pub fn is_local(&self) -> bool {
         self.options.local || matches!(self.when, When::Start)
     }
 }

@@ -8,7 +8,8 @@ use crate::Name;
 
 /// The few small records that every node reads again and again.
 pub(super) const HEAD: &str = "cron/head/";
-pub(super) const IN_FORCE: &str = "cron/head/in-force";
+/// The version of the crontab in force.
+pub const IN_FORCE: &str = "cron/head/in-force";
 pub(super) const SEEN: &str = "cron/head/seen";
 pub(crate) const ROSTER: &str = "cron/head/roster";
 /// Written with a change to a job that another node has to act on.
@@ -17,14 +18,14 @@ pub(super) const SIGNAL: &str = "cron/head/signal";
 pub(super) const WRITTEN: &str = "cron/head/written";
 
 /// The jobs of the crontab in force.
-pub(super) const BOOK: &str = "cron/book";
+pub const BOOK: &str = "cron/book";
 /// The state of each job.
-pub const JOBS: &str = "cron/job/";
+pub(super) const JOBS: &str = "cron/job/";
 /// How each tick ended.
-pub const RUNS: &str = "cron/run/";
+const RUNS: &str = "cron/run/";
 
 /// The name of every run's lease starts with this.
-pub const RUN_LEASES: &str = "tenure/job/";
+pub(super) const RUN_LEASES: &str = "tenure/job/";
 
 /// Stands for a job's name, with its node's label if it is local.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

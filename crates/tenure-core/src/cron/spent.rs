@@ -5,9 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Schedule, timestamp};
 use crate::rules::WallTime;
 
-const MOST_RANGES: usize = 4;
+const MOST_RANGES: usize = 10;
 
 /// Ranges, in order, that cover every tick that was claimed. They may cover others too.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,12 +20,19 @@ impl Spent {
         self.0.iter().find(|(from, through)| (*from..=*through).contains(&tick)).map(|it| it.1)
     }
 
-    pub fn insert(&mut self, tick: WallTime) {
+    pub fn insert(&mut self, tick: WallTime, schedule: Option<&Schedule>) {
         if self.covering(tick).is_some() {
             return;
         }
         let ranges = &mut self.0;
-        ranges.insert(ranges.partition_point(|it| it.0 < tick), (tick, tick));
+        let place = ranges.partition_point(|it| it.0 < tick);
+        if let Some(((_, through), schedule)) = ranges[..place].last_mut().zip(schedule)
+            && schedule.next_after(timestamp(*through)) == Some(timestamp(tick))
+        {
+            *through = tick;
+            return;
+        }
+        ranges.insert(place, (tick, tick));
         // The gap to close is the smallest for its distance from the present. So the gap of a leap
         // stays open for longer than the leap was.
         let worth = |index: usize| {

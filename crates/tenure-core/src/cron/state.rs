@@ -23,8 +23,11 @@ pub(super) struct JobState {
     pub local: Option<Box<Local>>,
     /// Every tick up to here is open, or in the log.
     pub cursor: WallTime,
-    /// The activation that the cursor has been brought up to; of an at-start job, the last start.
+    /// The activation that the cursor has been brought up to.
     pub since: WallTime,
+    /// Of an at-start job: the last few starts that it was queued for. Nodes can share a label.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub boots: Vec<WallTime>,
     /// The last loss of history that the cursor has been brought past.
     pub gap: WallTime,
     pub spent: Spent,
@@ -165,6 +168,7 @@ impl JobState {
             local: None,
             cursor: 0,
             since: 0,
+            boots: Vec::new(),
             gap: 0,
             spent: Spent::default(),
             open: Vec::new(),

@@ -96,8 +96,12 @@ impl Scheduler {
     fn write_jobs(&mut self, now: WallTime) -> Option<(Commit, Batch)> {
         self.seat()?;
         let (mut commit, mut parts, mut bytes) = (self.replica.begin(now), Vec::new(), 0);
-        for key in self.agenda.take_due(now, MOST_TURNS) {
-            if commit.writes.len() >= FULL.0 || bytes >= FULL.1 {
+        let mut due = self.agenda.take_due(now, MOST_TURNS);
+        due.sort_by_key(|key| self.contended.contains(key));
+        let mut has_uncontended = false;
+        for key in due {
+            let is_contended = self.contended.contains(&key);
+            if commit.writes.len() >= FULL.0 || bytes >= FULL.1 || is_contended && has_uncontended {
                 self.agenda.touch(key);
                 continue;
             }
@@ -116,6 +120,7 @@ impl Scheduler {
                 .expect
                 .extend(planted!(Some(self.replica.job_unchanged(key)), BlindClaims => None));
             parts.push(part);
+            has_uncontended |= !is_contended;
         }
         commit.expect.push(self.replica.unchanged(keys::ROSTER));
         if parts.iter().any(|part| part.change.concerns_others) {

@@ -27,6 +27,10 @@ use crate::{LeaseConfig, Moment, Name, Token};
 /// So many conflicts in a row mean that the copy is wrong in a way that no refresh shows.
 const CONFLICTS_BEFORE_RELOAD: u32 = 3;
 
+/// The time for a commit. It doubles with each that fails, whatever becomes of the reads between, or
+/// a backlog that a slow store cannot take in this time would never be stored.
+const COMMIT_TIME: Duration = Duration::from_secs(1);
+
 /// The part of a node that runs its jobs.
 #[derive(Clone, Debug)]
 pub struct Scheduler {
@@ -53,7 +57,11 @@ pub struct Scheduler {
     closing: Closing,
     lane: Lane,
     in_flight: Option<Sent>,
+    /// Of the commits since the last that applied: how many got no answer, and how many conflicted.
+    failed_commits: u32,
     conflicts: u32,
+    /// Jobs that others have changed since such a conflict. They must not hold up the rest.
+    contended: BTreeSet<JobKey>,
     read_at: Moment,
 }
 
@@ -105,7 +113,9 @@ impl Scheduler {
             closing: Closing::No,
             lane: Lane::IDLE,
             in_flight: None,
+            failed_commits: 0,
             conflicts: 0,
+            contended: BTreeSet::new(),
             read_at: Moment::ZERO,
         }
     }
@@ -226,7 +236,8 @@ impl Scheduler {
         let wall = self.clock.map(|clock| clock.at(now)).filter(|_| !is_urgent);
         if let Some((commit, sent)) = wall.and_then(|wall| self.commit(wall)) {
             self.in_flight = Some(sent);
-            let deadline = self.lane.start(now, &self.config);
+            let own = now + COMMIT_TIME * (1 << self.failed_commits.min(4));
+            let deadline = self.lane.start(now, &self.config).max(own);
             return Some(Outgoing { request: Request::Commit(commit), deadline });
         } else if !is_urgent && now < self.read_at {
             return None;
@@ -300,6 +311,10 @@ impl Scheduler {
         for key in news.jobs {
             self.replica.state(key).inspect(|state| self.runs.heed(key, state));
             self.agenda.touch(key);
+            // In a reload every job is news.
+            if !self.conflicts.is_multiple_of(CONFLICTS_BEFORE_RELOAD) {
+                self.contended.insert(key);
+            }
         }
         if !self.replica.is_current() {
             return;
@@ -332,11 +347,15 @@ impl Scheduler {
     }
 
     fn succeed(&mut self) {
-        self.conflicts = 0;
+        (self.failed_commits, self.conflicts) = (0, 0);
+        self.contended.clear();
         self.lane.succeed();
     }
 
     fn fail(&mut self, now: Moment, sent: Option<Sent>, result: &Result<Answer, StoreError>) {
+        if result.is_err() && matches!(sent, Some(Sent::Head | Sent::Jobs(_))) {
+            self.failed_commits = self.failed_commits.saturating_add(1);
+        }
         if let Some(Sent::Jobs(batch)) = sent {
             self.abandon(batch, result.is_err());
         }

@@ -9,6 +9,8 @@ use crate::cron::{CatchUp, Outcome, RunRecord, Schedule};
 use crate::rules::WallTime;
 use crate::time::micros;
 
+const BOOTS_KEPT: usize = 8;
+
 pub(super) const LOST_HISTORY: &str = "the store has lost the history of that time";
 pub(super) const TOO_LATE: &str = "no node could start it in time";
 
@@ -63,8 +65,11 @@ impl Turn<'_> {
             self.state.cursor = self.state.cursor.max(self.scene.now);
             (self.state.local, self.must_store) = (local, true);
         }
-        if let Some(booted) = booted.filter(|&at| at != self.state.since && self.entry.is_some()) {
-            self.state.since = booted;
+        if let Some(booted) = booted.filter(|at| !self.state.boots.contains(at))
+            && self.entry.is_some()
+        {
+            self.state.boots.insert(0, booted);
+            self.state.boots.truncate(BOOTS_KEPT);
             let open = Open::new(booted, Cause::Start, self.scene.in_force.gap);
             if self.state.paused {
                 let record = open.record(&self.state.name, Outcome::Skipped);

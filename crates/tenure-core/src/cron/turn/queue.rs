@@ -90,7 +90,7 @@ impl Turn<'_> {
                 Holder { node: me.node, label: me.label.clone(), token: me.token, since: now };
             self.state.open[index].stage = Stage::Running(holder);
             if is_scheduled {
-                self.state.spent.insert(tick);
+                self.state.spent.insert(tick, self.entry.and_then(|it| it.schedule.as_ref()));
                 self.state.behind = None;
             }
             let open = self.state.open[index].clone();

@@ -4,6 +4,7 @@ mod agent;
 mod coordinator;
 mod mirror;
 mod order;
+mod scheduler;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
