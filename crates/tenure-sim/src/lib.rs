@@ -15,7 +15,7 @@ mod world;
 
 pub use oracle::{Check, Violation};
 pub use tally::{Deed, Excuse, Fault, Tally};
-pub use world::{Report, runs_nodes, simulate, simulate_without_leases, trace};
+pub use world::{Report, runs_jobs, runs_nodes, simulate, simulate_without_leases, trace};
 
 /// The command that runs `seed` again, and prints its trace.
 pub fn replay_command(seed: u64) -> String {

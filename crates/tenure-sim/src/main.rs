@@ -14,7 +14,7 @@ use clap::{Parser, Subcommand};
 use stateright::{Checker, Expectation, Model};
 use tenure_sim::model::{Bounds, LeaseModel};
 use tenure_sim::scale::{self, Size};
-use tenure_sim::{Tally, queues, replay_command, runs_nodes, simulate, trace};
+use tenure_sim::{Tally, queues, replay_command, runs_jobs, runs_nodes, simulate, trace};
 
 /// Failures beyond this many are counted, and not shown.
 const SHOWN: usize = 20;
@@ -34,6 +34,9 @@ struct Arguments {
     /// Skip the seeds that run no nodes.
     #[arg(long)]
     nodes_only: bool,
+    /// Skip the seeds that run no scheduled jobs.
+    #[arg(long, conflicts_with = "nodes_only")]
+    jobs_only: bool,
     /// How many threads to use.
     #[arg(long, global = true, default_value = "1")]
     threads: NonZeroUsize,
@@ -83,7 +86,7 @@ thread_local! {
 }
 
 fn main() -> ExitCode {
-    let Arguments { seed, seeds, trace: tracing, nodes_only, threads, command } =
+    let Arguments { seed, seeds, trace: tracing, nodes_only, jobs_only, threads, command } =
         Arguments::parse();
     name_the_seed_of_a_panic();
     let started = Instant::now();
@@ -108,7 +111,9 @@ fn main() -> ExitCode {
                 return ExitCode::FAILURE;
             }
             let seeds = seed..seed.saturating_add(seeds);
-            run_seeds(seeds.filter(|&seed| !nodes_only || runs_nodes(seed)), threads.get())
+            let is_wanted =
+                |&seed: &u64| runs_jobs(seed) || !jobs_only && (!nodes_only || runs_nodes(seed));
+            run_seeds(seeds.filter(is_wanted), threads.get())
         }
     };
     println!("took {:.1?}", started.elapsed());

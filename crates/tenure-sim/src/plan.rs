@@ -73,9 +73,11 @@ impl Dice for Rng {
 }
 
 impl Plan {
-    pub fn draw(rng: &mut Rng) -> Self {
+    /// Ticks are a second apart at least, so a run `with_jobs` has long leases.
+    pub fn draw(rng: &mut Rng, with_jobs: bool) -> Self {
         let millis = if rng.percent(2) { 10_000 } else { rng.pick(&[100, 100, 200, 500, 1_000]) };
-        let scale = Duration::from_millis(millis);
+        let scale =
+            Duration::from_millis(if with_jobs { millis.clamp(1_000, 2_000) } else { millis });
         let calm = rng.percent(20);
         let common = rng.percent(40).then(|| draw_config(rng, scale));
         let seats = (0..rng.pick(&[2, 3, 3, 3, 4, 5])).map(|_| Seat {

@@ -80,6 +80,13 @@ kinds! {
         Reload => "reloads",
         Shutdown => "nodes shut down",
         Conflict => "commits of records refused",
+        Tick => "ticks started",
+        Retry => "retries and reruns started",
+        Missed => "entries of missed ticks",
+        Skipped => "entries of skipped ticks",
+        Unknown => "entries of unknown ticks",
+        OtherVersion => "nodes that found another crontab in force",
+        JobOrder => "orders about jobs stored",
     }
 }
 
@@ -90,15 +97,22 @@ kinds! {
         UnnoticedLoss => "a loss of history was not yet noticed",
         ForgottenDuration => "the longest duration was lost with the history",
         ClockBehindLostTokens => "the store's clock was behind tokens that it lost",
+        ClockBehindLostTicks => "the store lost a claim, and its clock was set back",
     }
 }
 
 /// Counts by kind, of one run or of many.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tally {
     faults: [u64; Fault::ALL.len()],
     deeds: [u64; Deed::ALL.len()],
     excuses: [u64; Excuse::ALL.len()],
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        Self { faults: [0; _], deeds: [0; _], excuses: [0; _] }
+    }
 }
 
 impl Tally {

@@ -6,12 +6,16 @@ use std::collections::HashSet;
 use stateright::{Model, Property};
 use tenure_core::planted::{self, Bug};
 use tenure_sim::model::{Bounds, LeaseModel};
-use tenure_sim::{Check, runs_nodes, simulate, simulate_without_leases};
+use tenure_sim::{Check, runs_jobs, runs_nodes, simulate, simulate_without_leases};
 
 const SEEDS: u64 = 5_000;
 
 fn node_seeds() -> impl Iterator<Item = u64> {
-    (0..SEEDS).filter(|&seed| runs_nodes(seed))
+    (0..SEEDS).filter(|&seed| runs_nodes(seed) && !runs_jobs(seed))
+}
+
+fn job_seeds() -> impl Iterator<Item = u64> {
+    (0..SEEDS).filter(|&seed| runs_jobs(seed))
 }
 
 fn simulator_catches(bug: Bug, check: Check) {
@@ -112,4 +116,44 @@ fn an_event_sent_again() {
 #[test]
 fn a_token_that_moves_by_itself() {
     catches_among(node_seeds(), Bug::TokenMovesBack, Check::Token);
+}
+
+#[test]
+fn a_claim_that_expects_nothing_of_its_job() {
+    catches_among(job_seeds(), Bug::BlindClaims, Check::Ledger);
+}
+
+#[test]
+fn a_claim_in_doubt_that_is_taken_for_made() {
+    catches_among(job_seeds(), Bug::DoubtfulClaimsRun, Check::StartsTwice);
+}
+
+#[test]
+fn a_claim_under_any_crontab() {
+    catches_among(job_seeds(), Bug::AnyVersionClaims, Check::Version);
+}
+
+#[test]
+fn a_claim_ahead_of_the_stores_clock() {
+    catches_among(job_seeds(), Bug::ClaimedAheadOfTheStore, Check::Early);
+}
+
+#[test]
+fn ticks_in_lost_history_that_run_again() {
+    catches_among(job_seeds(), Bug::GapTicksRun, Check::StartsTwice);
+}
+
+#[test]
+fn runs_of_a_dead_node_that_stay_open() {
+    catches_among(job_seeds(), Bug::DeadRunsStayOpen, Check::Ledger);
+}
+
+#[test]
+fn a_cursor_that_never_goes_back() {
+    catches_among(job_seeds(), Bug::CursorNeverGoesBack, Check::Stall);
+}
+
+#[test]
+fn spent_ticks_that_come_round_again() {
+    catches_among(job_seeds(), Bug::SpentTicksForgotten, Check::StartsTwice);
 }

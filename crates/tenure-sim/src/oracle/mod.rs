@@ -58,6 +58,16 @@ pub enum Check {
     Overview,
     /// A healed cluster stops writing, and its nodes read at a fixed pace.
     Quiet,
+    /// No attempt at a tick starts twice.
+    StartsTwice,
+    /// No tick is claimed ahead of the store's clock.
+    Early,
+    /// A tick is claimed only under the crontab in force, which in the end is the one that all have.
+    Version,
+    /// Every tick is accounted for, and the account is true.
+    Ledger,
+    /// After healing, ticks start again.
+    Stall,
     /// A machine that has nothing to do names a deadline in the future.
     BusyLoop,
     /// The run did enough to prove something.

@@ -8,7 +8,7 @@ use tenure_core::supervise::StopReason;
 
 use super::member::{Life, MemberStep};
 use super::network::LATENCY;
-use super::{Step, World};
+use super::{Step, WALL_START, World};
 use crate::clock::Time;
 use crate::oracle::Verdict;
 use crate::plan::Dice;
@@ -41,7 +41,8 @@ impl World {
             Fault::WallStep => {
                 let most = self.rng.pick(&[self.plan.scale * 2, Duration::from_secs(3_600)]);
                 let step = self.rng.up_to(most).as_micros() as WallTime;
-                self.store.wall_offset += self.rng.pick(&[step, -step]);
+                let step = self.rng.pick(&[step, -step]);
+                self.step_wall(step);
             }
             Fault::FalseHint => {
                 let name = self.rng.choice(&self.plan.names).filter(|_| self.rng.bool());
@@ -51,6 +52,12 @@ impl World {
             _ => unreachable!("{fault:?} befalls messages and clocks"),
         }
         Ok(())
+    }
+
+    pub(super) fn step_wall(&mut self, step: WallTime) {
+        let before = self.store.wall(self.now);
+        self.store.wall_offset += step;
+        self.cluster.diary.note_step(WALL_START, before, before + step);
     }
 
     /// A running process; more often than not, one that holds a lease.

@@ -56,9 +56,14 @@ pub struct Report {
     pub trace: Vec<String>,
 }
 
-/// Whether the processes of this seed are nodes, as those of every twentieth are.
+/// Whether the processes of this seed are nodes, as those of every twentieth are, and those with jobs.
 pub fn runs_nodes(seed: u64) -> bool {
-    seed % 20 == 19
+    seed % 20 == 19 || runs_jobs(seed)
+}
+
+/// Whether the processes of this seed are nodes with a crontab, as those of every fiftieth are.
+pub fn runs_jobs(seed: u64) -> bool {
+    seed % 50 == 48
 }
 
 /// Runs the world that `seed` picks.
@@ -116,9 +121,12 @@ impl World {
     fn new(seed: u64, trace: Option<Vec<String>>) -> Self {
         // The generator's first outputs for neighbouring seeds are alike; those of a fork are not.
         let mut rng = Rng::with_seed(seed).fork();
-        let mut plan = Plan::draw(&mut rng);
-        let cluster =
+        let mut plan = Plan::draw(&mut rng, runs_jobs(seed));
+        let mut cluster =
             if runs_nodes(seed) { Cluster::draw(&mut rng, &mut plan) } else { Cluster::default() };
+        if runs_jobs(seed) {
+            cluster.draw_crontabs(&mut rng);
+        }
         Self::with(rng, plan, cluster, trace)
     }
 
@@ -160,6 +168,9 @@ impl World {
             let alone = self.rng.up_to(self.plan.storm);
             last = if self.rng.percent(40) && burst < self.plan.storm { burst } else { alone };
             self.agenda.add(last, Step::Strike(self.rng.pick(&self.plan.strikes)));
+        }
+        if self.has_jobs() {
+            self.schedule_job_upheavals();
         }
         if self.has_nodes() {
             self.schedule_upheavals();

@@ -118,6 +118,14 @@ impl World {
                 self.cluster.meter.work.count_call(call, &reply, self.cluster.meter.is_on);
                 MemberStep::Reply(*number, Ok(reply))
             }
+            Question::Records(Asker::Scheduler, request) => {
+                let answer = self.apply_to_records(request)?;
+                note!(self, "store answers p{process}'s Scheduler with {}", outline(&answer));
+                if awaited.is_some() && matches!(answer, Answer::Committed(_)) {
+                    self.note_job_commit(process);
+                }
+                MemberStep::Node(NodeStep::Answer(Asker::Scheduler, Ok(answer)))
+            }
             Question::Records(asker, request) => {
                 let answer = self.apply_records(request)?;
                 note!(self, "store answers p{process}'s {asker:?} with {}", outline(&answer));

@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use tenure_core::basis::StoreError;
+use tenure_core::cron::{RunId, Scheduler};
 use tenure_core::member::{ClaimId, Event};
-use tenure_core::node::{self, Agent, Mirror, NodeId, Outgoing, Report, keys};
+use tenure_core::node::{self, Agent, CronReport, Mirror, NodeId, Outgoing, Report, keys};
 use tenure_core::records::Answer;
 use tenure_core::rules::WallTime;
 use tenure_core::{Moment, Name};
 
 use super::campaign::Campaign;
 use super::files::Host;
+use super::jobs::Timekeeper;
 use super::service::Run;
 use crate::Deed;
 use crate::clock::Time;
@@ -28,15 +30,18 @@ pub enum NodeStep {
     Answer(Asker, Result<Answer, StoreError>),
     /// The run of a service under this claim ends, by a failure if so marked.
     Exit(Name, ClaimId, bool),
+    /// The same for a run of a job.
+    JobExit(RunId, bool),
     View,
     Reload,
     Shutdown,
 }
 
-/// Whose request it is: the agent's, or the coordinator's under this claim to the token.
+/// Whose request it is: the agent's, the scheduler's, or the coordinator's under this claim to the token.
 #[derive(Clone, Copy, Debug)]
 pub enum Asker {
     Agent,
+    Scheduler,
     Coordinator(ClaimId),
 }
 
@@ -47,6 +52,7 @@ pub enum Purpose {
     Token,
     Watch(NodeId),
     Service(Name),
+    Job(RunId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,8 +75,11 @@ pub struct Node {
     pub campaign: Option<Campaign>,
     pub stepped_down_at: Vec<Time>,
     pub runs: BTreeMap<Name, Run>,
+    pub timekeeper: Timekeeper,
+    /// What its agent was last told of that.
+    pub cron_report: Option<CronReport>,
     pub view: Mirror,
-    /// How many requests it has sent to the records.
+    /// How many requests it has sent to the records, but for its scheduler.
     pub requests: u32,
 }
 
@@ -79,6 +88,7 @@ impl World {
         let process = &self.processes[index];
         let (id, host) = (process.machine.profile().id, self.cluster.hosts[process.seat].clone());
         let agent = Agent::new(id, Report::new(host.label.clone(), "0"), process.config());
+        let timekeeper = Timekeeper::new(Scheduler::new(id, host.label.clone(), process.config()));
         self.cluster.nodes.push(Node {
             id,
             host,
@@ -89,6 +99,8 @@ impl World {
             campaign: None,
             stepped_down_at: Vec::new(),
             runs: BTreeMap::new(),
+            timekeeper,
+            cron_report: None,
             view: Mirror::for_reader(),
             requests: 0,
         });
@@ -108,6 +120,8 @@ impl World {
                 term.into_iter().for_each(|it| it.handle_answer(now, result.clone()));
             }
             NodeStep::Exit(service, claim, failed) => self.exit(index, &service, claim, failed),
+            NodeStep::Answer(Asker::Scheduler, result) => self.take_job_answer(index, result),
+            NodeStep::JobExit(run, failed) => self.end_run(index, run, failed),
             NodeStep::View => self.take_view(index),
             NodeStep::Reload => {
                 self.oracle.tally.did(Deed::Reload);
@@ -120,6 +134,7 @@ impl World {
     pub(in crate::world) fn nudge_node(&mut self, index: usize, now: Moment) {
         let Some(node) = self.cluster.nodes.get_mut(index) else { return };
         node.agent.handle_nudge(now);
+        node.timekeeper.scheduler.handle_nudge(now);
         if let Some(coordinator) = node.campaign.as_mut().and_then(Campaign::coordinator) {
             coordinator.handle_nudge(now);
         }
@@ -147,6 +162,7 @@ impl World {
             Some(Purpose::Token) => self.take_token(index, &event),
             Some(Purpose::Watch(node)) => self.take_sign(index, node, &event),
             Some(Purpose::Service(name)) => return self.take_service_lease(index, &name, &event),
+            Some(Purpose::Job(run)) => return self.take_run_lease(index, run, &event),
             None => {}
         }
         Ok(())
@@ -165,6 +181,7 @@ impl World {
             self.take_service_step(index, step)?;
             acted = true;
         }
+        acted |= self.keep_time(index)?;
         if let Some(outgoing) = self.cluster.nodes[index].agent.poll_request(now) {
             self.request(index, Asker::Agent, outgoing);
         }
@@ -179,14 +196,15 @@ impl World {
         let node = node.filter(|_| self.processes[index].life == Life::Running)?;
         let farewell = if let Stage::Farewell(until) = node.stage { Some(until) } else { None };
         let campaign = node.campaign.as_ref().and_then(Campaign::next_deadline);
-        [node.agent.next_deadline(), campaign, farewell, self.wind_down_at(index)]
+        let jobs = node.timekeeper.scheduler.next_deadline().filter(|_| self.has_jobs());
+        [node.agent.next_deadline(), jobs, campaign, farewell, self.wind_down_at(index)]
             .into_iter()
             .flatten()
             .min()
     }
 
     pub(super) fn request(&mut self, index: usize, asker: Asker, outgoing: Outgoing) {
-        self.cluster.nodes[index].requests += 1;
+        self.cluster.nodes[index].requests += u32::from(!matches!(asker, Asker::Scheduler));
         self.ask(index, Question::Records(asker, outgoing.request), outgoing.deadline);
     }
 
@@ -230,6 +248,9 @@ impl World {
         node.host = self.cluster.hosts[self.processes[index].seat].clone();
         node.agent.configure((*node.host.services).clone());
         node.agent.update(wall, |report| report.labels = node.host.labels.clone());
+        if node.stage != Stage::Joining {
+            self.read_crontab(index);
+        }
     }
 
     fn take_presence(&mut self, index: usize, event: &Event) {
@@ -239,10 +260,12 @@ impl World {
             Event::Granted(_, token) => {
                 node.present_since = Some(now);
                 node.agent.handle_presence(wall, Some(token));
+                node.timekeeper.scheduler.handle_presence(Some(token));
             }
             Event::Lost { .. } => {
                 node.present_since = None;
                 node.agent.handle_presence(wall, None);
+                node.timekeeper.scheduler.handle_presence(None);
                 let lease = keys::node_lease(node.id);
                 self.seek(index, &lease, Purpose::Presence);
             }
@@ -258,11 +281,12 @@ impl World {
             Stage::Joining if node.agent.is_reported() => {
                 node.stage = Stage::Active;
                 node.agent.update(wall, |report| report.phase = node::Phase::Active);
+                self.read_crontab(index);
                 self.stand_for_token(index);
                 self.take_view(index);
             }
             Stage::Active if node.agent.is_stop_requested() => self.shut_down(index),
-            Stage::Stopping if node.agent.is_idle() => {
+            Stage::Stopping if node.agent.is_idle() && node.timekeeper.scheduler.is_reported() => {
                 node.stage = Stage::Farewell(now + FAREWELL);
                 node.agent.update(wall, |report| report.phase = node::Phase::Stopped);
             }
@@ -281,8 +305,10 @@ impl World {
     }
 
     fn shut_down(&mut self, index: usize) {
-        let (wall, node) = (self.stamp(), &mut self.cluster.nodes[index]);
+        let (now, wall) = (self.clock_of(index), self.stamp());
+        let node = &mut self.cluster.nodes[index];
         if node.stage == Stage::Active {
+            node.timekeeper.scheduler.close(now, self.plan.scale);
             note!(self, "p{index} shuts down");
             node.stage = Stage::Stopping;
             node.agent.update(wall, |report| report.phase = node::Phase::Stopping);

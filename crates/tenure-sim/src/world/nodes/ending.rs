@@ -69,9 +69,15 @@ impl World {
     fn inspect_lull(&mut self) -> Verdict {
         let Some(Lull { since, coordinator, writes }) = self.cluster.lull else { return Ok(()) };
         ensure!(self.coordinator() == coordinator, Token, "the token has moved by itself");
-        ensure!(self.cluster.meter.work.changes == writes, Quiet, "a cluster at rest has written");
+        // The runs of jobs take leases.
+        let is_quiet = match self.has_jobs() {
+            true => self.cluster.last_commit_at <= since,
+            false => self.cluster.meter.work.changes == writes,
+        };
+        ensure!(is_quiet, Quiet, "a cluster at rest has written");
         let elapsed = self.now - since;
-        for index in self.running() {
+        // A job that changes hands nudges every node.
+        for index in self.running().filter(|_| !self.has_jobs()) {
             let polls = elapsed.div_duration_f64(self.processes[index].config().poll_interval());
             let most = (polls * 1.01 + 1.0) * if coordinator == Some(index) { 2.0 } else { 1.0 };
             let sent = self.cluster.nodes[index].requests;
@@ -79,6 +85,9 @@ impl World {
         }
         if elapsed >= self.plan.longest() {
             self.check_rest()?;
+            if self.has_jobs() {
+                self.audit_ledger()?;
+            }
             self.enter(Phase::Leaving);
             for index in self.running().collect::<Vec<_>>() {
                 self.within(

@@ -1,12 +1,13 @@
 //! Runs whose processes are nodes.
 //!
 //! `driver`, `campaign` and `service` do what the library's drivers do. `files` and `operator` are
-//! the workload, and `records`, `truth` and `ending` the checks.
+//! the workload, and `records`, `truth` and `ending` the checks. `jobs` has all three for crontabs.
 
 mod campaign;
 mod driver;
 mod ending;
 mod files;
+mod jobs;
 mod large;
 mod operator;
 mod records;
@@ -14,14 +15,17 @@ mod service;
 mod truth;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tenure_core::Name;
+use tenure_core::cron::Jobs;
 
 use self::driver::Node;
 pub use self::driver::{Asker, NodeStep};
 use self::ending::Lull;
 use self::files::{Habit, Host};
+use self::jobs::{Diary, JobStep};
 pub use self::large::measure;
 pub use self::operator::Ledger;
 use self::operator::{Errand, OrderStep};
@@ -40,6 +44,7 @@ pub enum ClusterStep {
     Restart,
     /// The recovery from a crash may be due.
     Recovered,
+    Job(JobStep),
 }
 
 #[derive(Default)]
@@ -51,6 +56,10 @@ pub struct Cluster {
     /// The services, each with how its runs behave.
     habits: Vec<(Name, Habit)>,
     errands: Vec<Errand>,
+    /// The versions of the crontab, if there is one, and which of them the seats have now.
+    crontabs: Vec<Arc<Jobs>>,
+    crontab: usize,
+    pub diary: Diary,
     /// Labels that a drain was ever sent for.
     ever_drained: BTreeSet<Name>,
     /// Services whose rules have changed.
@@ -76,6 +85,7 @@ impl World {
             ClusterStep::Rollout => self.roll_out(),
             ClusterStep::Restart => self.restart_a_node(),
             ClusterStep::Recovered => self.check_recovery(),
+            ClusterStep::Job(step) => self.step_jobs(step),
         }
     }
 

@@ -14,7 +14,19 @@ use crate::world::{World, sure};
 use crate::{Check, Deed, Violation};
 
 impl World {
+    /// Carries out a request that a cluster at rest does not make, if it is a commit.
     pub(in crate::world) fn apply_records(
+        &mut self,
+        request: &Request,
+    ) -> Result<Answer, Violation> {
+        let answer = self.apply_to_records(request)?;
+        if let Answer::Committed(_) = answer {
+            self.cluster.last_commit_at = self.now;
+        }
+        Ok(answer)
+    }
+
+    pub(in crate::world) fn apply_to_records(
         &mut self,
         request: &Request,
     ) -> Result<Answer, Violation> {
@@ -24,10 +36,8 @@ impl World {
             .and_then(|()| rules::apply_records(&mut self.store.tables(), wall, request));
         let applied = applied
             .map_err(|error| Violation { check: Check::Progress, detail: error.to_string() })?;
-        match applied.reply {
-            Answer::Page(_) => {}
-            Answer::Committed(_) => self.cluster.last_commit_at = self.now,
-            Answer::Fenced | Answer::Conflict => self.oracle.tally.did(Deed::Conflict),
+        if matches!(applied.reply, Answer::Fenced | Answer::Conflict) {
+            self.oracle.tally.did(Deed::Conflict);
         }
         applied.hints.into_iter().for_each(|(member, hint)| self.send_hint(member, hint));
         Ok(applied.reply)
