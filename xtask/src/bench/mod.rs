@@ -4,6 +4,7 @@
 
 mod advisory;
 mod contender;
+mod cron;
 mod frozen;
 mod idle_node;
 mod jms;
@@ -60,6 +61,8 @@ enum Row {
     StoreLoad,
     /// A JMS program in transactions of 100, beside ActiveMQ. It needs Java 17 and Maven
     Jms,
+    /// Lateness, memory and idle load of 10,000 scheduled jobs on three nodes
+    Cron,
 }
 
 impl Row {
@@ -74,6 +77,7 @@ impl Row {
             Self::IdleNode => idle_node::measure(rig),
             Self::StoreLoad => store_load::measure(),
             Self::Jms => jms::measure(rig),
+            Self::Cron => cron::measure(rig),
         }
     }
 }

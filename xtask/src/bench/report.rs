@@ -70,7 +70,7 @@ impl Times {
     }
 
     /// By nearest rank.
-    fn percentile(&self, percent: usize) -> Duration {
+    pub fn percentile(&self, percent: usize) -> Duration {
         self.0[(self.len() * percent).div_ceil(100) - 1]
     }
 }

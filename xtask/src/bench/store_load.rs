@@ -21,10 +21,10 @@ const FLUSH: Duration = Duration::from_secs(11);
 const WINDOW: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(120);
 /// How much more load twenty times the services may bring, and still count as none.
-const TOLERANCE: f64 = 1.25;
+pub const TOLERANCE: f64 = 1.25;
 
 /// Transactions, rows read and rows written, each per second.
-struct Load([f64; 3]);
+pub struct Load([f64; 3]);
 
 pub fn measure() -> Result<Vec<Figure>> {
     let ([few_nodes, nodes], [few_services, services]) = (NODES, SERVICES);
@@ -94,7 +94,7 @@ async fn until_whole(controller: &Controller, nodes: usize, services: usize) {
 }
 
 /// Reads the counts from `outside`, another database, so that reading adds nothing to them.
-fn watch(url: &str, outside: &str) -> Result<Load> {
+pub fn watch(url: &str, outside: &str) -> Result<Load> {
     let database = {
         let inside = Sql::connect(url)?;
         // As autovacuum would have by now, and the plans depend on it.
@@ -116,7 +116,7 @@ fn watch(url: &str, outside: &str) -> Result<Load> {
 }
 
 impl Load {
-    fn is_within(&self, times: f64, other: &Self) -> bool {
+    pub fn is_within(&self, times: f64, other: &Self) -> bool {
         self.0.iter().zip(other.0).all(|(own, other)| *own <= times * other)
     }
 }

@@ -5,6 +5,7 @@
 
 mod clock;
 mod counter;
+mod cron;
 mod faults;
 mod fleet;
 mod host;
@@ -29,6 +30,7 @@ use fastrand::Rng;
 
 use self::counter::Plant;
 pub use self::counter::Worker;
+use self::cron::Cron;
 use self::faults::Fault;
 use self::fleet::Fleet;
 use self::host::Host;
@@ -85,6 +87,8 @@ enum WorkloadKind {
     Leases,
     /// `tenure serve`, with services
     Nodes,
+    /// `tenure serve`, with a crontab
+    Cron,
 }
 
 /// All that faults act on.
@@ -183,6 +187,7 @@ impl Lab {
         let (url, plant) = (store.url(), options.plant);
         let workload: Box<dyn Workload> = match options.workload {
             WorkloadKind::Leases => Box::new(Leases::start(url, &journal, plant, rng.fork())?),
+            WorkloadKind::Cron => Box::new(Cron::start(url, &journal, plant)?),
             WorkloadKind::Nodes => {
                 Box::new(Nodes::start(url, &journal, plant, inside, rng.fork())?)
             }
