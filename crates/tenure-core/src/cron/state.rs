@@ -104,6 +104,8 @@ pub(super) struct Holder {
     pub label: Name,
     pub token: Token,
     pub since: WallTime,
+    /// The last loss of history when it was claimed.
+    pub gap: WallTime,
 }
 
 /// Tells one node's claim of one attempt from every other.

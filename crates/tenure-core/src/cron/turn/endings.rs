@@ -18,9 +18,10 @@ impl Turn<'_> {
     pub(super) fn settle(&mut self, ended: &Ended) {
         let Ended { claim, record, sequel } = ended;
         self.log(record.clone());
+        let took = micros::of(record.duration.unwrap_or_default());
+        let ended_at = record.started.map(|at| wall_time(at).saturating_add(took));
         if record.outcome == Outcome::Succeeded {
-            let took = micros::of(record.duration.unwrap_or_default());
-            self.state.last_success = record.started.map(|at| wall_time(at).saturating_add(took));
+            self.state.last_success = ended_at;
             // A node that was taken for dead has done the work after all.
             let is_rerun = |it: &Open| (it.tick, it.cause) == (claim.tick, claim.cause);
             self.state
@@ -34,7 +35,9 @@ impl Turn<'_> {
             Sequel::Retry => {
                 let delay = self.retry_delay(open.failed_on.len());
                 open.failed_on.push(self.scene.me.node);
-                self.follow(&open, self.scene.now + delay);
+                // Lost history can hold no retry of a run that ended after it, though a rerun.
+                let is_first = !self.options.rerun && ended_at > Some(self.scene.in_force.gap);
+                self.follow(&open, self.scene.now + delay, is_first);
             }
         }
     }
@@ -105,13 +108,17 @@ impl Turn<'_> {
         let again =
             self.options.rerun && open.attempt as usize <= open.failed_on.len() + MOST_RERUNS;
         if again {
-            self.follow(open, 0);
+            self.follow(open, 0, false);
         }
         again
     }
 
-    fn follow(&mut self, open: &Open, not_before: WallTime) {
-        let stage = Stage::Waiting { not_before, gap: self.scene.in_force.gap, patient: false };
+    /// Queues the next attempt. If history was lost since this one was claimed, the next may have
+    /// started in that history, and will be recorded as unknown, unless it `is_first` for certain.
+    fn follow(&mut self, open: &Open, not_before: WallTime, is_first: bool) {
+        let claimed_in = open.holder().map(|holder| holder.gap).filter(|_| !is_first);
+        let gap = claimed_in.unwrap_or(self.scene.in_force.gap);
+        let stage = Stage::Waiting { not_before, gap, patient: false };
         self.state.open.push(Open {
             attempt: open.attempt.saturating_add(1),
             stage,

@@ -86,8 +86,13 @@ impl Turn<'_> {
                 continue;
             }
             let (is_scheduled, tick) = (open.cause == Cause::Schedule, open.tick);
-            let holder =
-                Holder { node: me.node, label: me.label.clone(), token: me.token, since: now };
+            let holder = Holder {
+                node: me.node,
+                label: me.label.clone(),
+                token: me.token,
+                since: now,
+                gap: self.scene.in_force.gap,
+            };
             self.state.open[index].stage = Stage::Running(holder);
             if is_scheduled {
                 self.state.spent.insert(tick, self.entry.and_then(|it| it.schedule.as_ref()));

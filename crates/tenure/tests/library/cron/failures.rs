@@ -191,6 +191,24 @@ async fn ticks_in_lost_history_are_unknown_and_do_not_run_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rerun_in_lost_history_is_not_run_again() {
+    let options = Options { rerun: true, ..Options::default() };
+    let mut site =
+        Site::start(&["a", "b"], [line("job", NEVER_SOON).with(options).taking(5)]).await;
+    site.cron().run(&name("job"), &name("tester")).await.unwrap();
+    wait(1).await;
+    site.kill("a");
+    let backup = site.memory.snapshot();
+    wait(30).await;
+    site.memory.restore(&backup);
+    site.memory.host().store().restored().await.unwrap();
+    wait(60).await;
+    assert_eq!(site.starts("job").len(), 2);
+    let [run] = &site.runs("job").await[..] else { panic!("one tick") };
+    assert_eq!((run.attempt, run.outcome), (2, Outcome::Unknown));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_damaged_record_costs_its_job_no_more_than_a_tick() {
     use tenure::records::{Answer, Commit, Request, Scan, Write};
 
