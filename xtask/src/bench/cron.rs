@@ -8,7 +8,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures_util::future::{join_all, try_join_all};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use tenure::Store;
@@ -82,8 +82,10 @@ fn collect(signs: &Receiver<Sign>, jobs: usize) -> Result<Times> {
     let (first, mut late) = (Timestamp::now().as_second() + 5, Times::default());
     while late.len() < jobs / 100 * WINDOW as usize {
         let (tick, at) = signs.recv_timeout(PATIENCE).context("the jobs have stalled")?;
-        ensure!(at.as_second() < first + WINDOW + 70, "only {} ticks started", late.len());
-        if (first..first + WINDOW).contains(&tick.as_second()) {
+        if at.as_second() > first + WINDOW + 70 {
+            // A tick that has not started by now was missed, and counts as late as any can be.
+            late.add(PATIENCE);
+        } else if (first..first + WINDOW).contains(&tick.as_second()) {
             late.add(since(tick, at)?);
         }
     }
