@@ -143,7 +143,10 @@ impl Owner {
                 let bytes = stored.bytes / stored.live.len().max(1) * offsets.len();
                 self.remove_stored(lane, offsets, bytes);
             } else {
-                let size = self.keys.read_delayed(id, &key).map(|it| it.size).unwrap_or_default();
+                let size = self.keys.read_delayed(id, &key).map(|it| it.size);
+                let missing =
+                    self.queues.get_mut(&id).filter(|_| key == self.keys.delayed_prefix(id));
+                let size = size.or(missing.map(|it| it.delayed_missing)).unwrap_or_default();
                 self.batch.writes.push(Write::delete(&key));
                 self.record(Entry::Undelayed(id, size));
                 self.close_delayed(id);
@@ -254,7 +257,8 @@ impl Owner {
                     Miss::Damaged => Refusal::Damaged.into(),
                 })?;
                 if let Some(to) = self.origin(letters, &message)? {
-                    if self.batch.is_full() || self.is_full(to) {
+                    // It does not wait for room, which dead letters may be waiting to make.
+                    if self.batch.is_full() {
                         return Err(Halt::Stalled);
                     }
                     self.shift((*lane, offset), &message, to, &[]);

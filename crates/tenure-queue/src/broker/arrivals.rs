@@ -21,6 +21,8 @@ const RECORDS_PER_READ: u32 = 1024;
 /// How many queues' delayed messages may be on their way at once.
 const DUE_READS: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
+/// Somebody may put a damaged record right.
+const REREAD_MILLIS: u64 = 2000;
 const MOST_REPORTED: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +32,13 @@ pub enum Source {
     Due(QueueId, u64),
     /// Its first message that is not.
     Later(QueueId),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Taken {
+    Nothing,
+    Part,
+    Whole,
 }
 
 #[derive(Default)]
@@ -124,7 +133,7 @@ impl Owner {
         } else {
             arrivals.next_due().filter(|&due| due <= self.now.wall)?;
             let (_, queue) = *arrivals.agenda.first()?;
-            arrivals.change(queue, |it| (it.due, it.busy) = (None, 1));
+            arrivals.change(queue, |it| (it.due, it.busy) = (None, 2));
             arrivals.due_reads += 1;
             arrivals.later.push_back((queue, self.now.wall + 1));
             let (until, all) = (keys.due(queue, self.now.wall + 1), keys.delayed_prefix(queue));
@@ -136,12 +145,16 @@ impl Owner {
 
     pub fn handle_arrivals(&mut self, source: Source, page: Option<Page>) {
         match (source, page) {
-            (Source::Later(queue), Some(page)) => {
-                let delayed =
-                    page.records.first().and_then(|it| self.keys.read_delayed(queue, &it.key));
-                delayed.into_iter().for_each(|delayed| self.arrivals.expect(queue, delayed.due));
+            (Source::Later(queue), page) => {
+                let first = page.as_ref().and_then(|page| page.records.first());
+                if let Some(delayed) = first.and_then(|it| self.keys.read_delayed(queue, &it.key)) {
+                    self.arrivals.expect(queue, delayed.due);
+                    self.clear_missing(queue);
+                } else if page.is_none() {
+                    self.arrivals.expect(queue, 0);
+                }
+                self.arrivals.reopen(source);
             }
-            (Source::Later(queue), None) => self.arrivals.expect(queue, 0),
             (source, page) => {
                 if let (Source::Due(queue, _), None) = (source, &page) {
                     self.arrivals.expect(queue, 0);
@@ -168,12 +181,20 @@ impl Owner {
             while !self.batch.is_full()
                 && let Some(record) = records.pop_front()
             {
-                has_taken |= match source {
-                    Source::Due(queue, generation) => {
-                        self.arrivals.is_current(queue, generation) && self.take_due(queue, record)
+                let taken = match source {
+                    Source::Due(queue, generation)
+                        if self.arrivals.is_current(queue, generation) =>
+                    {
+                        self.take_due(queue, record)
                     }
-                    _ => self.take_enqueued(record),
+                    Source::Outbox => self.take_enqueued(record),
+                    _ => Taken::Nothing,
                 };
+                has_taken |= taken != Taken::Nothing;
+                if taken == Taken::Part {
+                    // Nothing may pass it.
+                    records.clear();
+                }
             }
             // There may be more than one read gives.
             match source {
@@ -192,7 +213,7 @@ impl Owner {
         }
     }
 
-    fn take_due(&mut self, queue: QueueId, Record { key, value, .. }: Record) -> bool {
+    fn take_due(&mut self, queue: QueueId, Record { key, value, .. }: Record) -> Taken {
         let delayed = self.keys.read_delayed(queue, &key).ok_or(Damage::Contents);
         match delayed.and_then(|delayed| Ok((delayed, Chunk::unseal(&key, value)?))) {
             Ok((delayed, chunk)) => {
@@ -200,35 +221,57 @@ impl Owner {
                 self.queues.entry(queue).and_modify(|queue| _ = queue.damaged.remove(&key));
                 self.batch.writes.push(Write::delete(&key));
                 self.record(Entry::Undelayed(queue, delayed.size));
-                true
+                self.clear_missing(queue);
+                Taken::Whole
             }
             Err(damage) => {
                 self.report_damage(queue, key, damage);
-                false
+                self.arrivals.expect(queue, self.now.wall + REREAD_MILLIS);
+                Taken::Nothing
             }
         }
     }
 
-    fn take_enqueued(&mut self, Record { key, value, .. }: Record) -> bool {
-        let posting = outbox::decode(&value).map_err(|damage| calls::damage_report(&key, damage));
-        let sent = posting.and_then(|posting| match self.send(&[posting], None) {
-            Err(Halt::Refused(cause)) => {
-                Err(format!("the record '{key}' stays in the outbox: {cause}"))
-            }
-            _ => Ok(()),
-        });
-        let reported = &mut self.arrivals.reported;
-        match sent {
-            Ok(()) => {
-                reported.remove(&key);
+    fn take_enqueued(&mut self, Record { key, value, .. }: Record) -> Taken {
+        let trouble = match outbox::decode(&value).map(|it| self.send_in_part(&it.0, it.1)) {
+            Ok(Ok(None)) => {
+                self.arrivals.reported.remove(&key);
                 self.batch.writes.push(Write::delete(&key));
-                return true;
+                return Taken::Whole;
             }
-            Err(trouble) if reported.len() < MOST_REPORTED && reported.insert(key) => {
-                self.output.troubles.push_back(trouble);
+            Ok(Ok(Some(last))) => {
+                self.batch.bytes += value.len();
+                self.batch.writes.push(Write::Put { key, value: outbox::rest(&value, last) });
+                return Taken::Part;
             }
-            Err(_) => {}
+            Ok(Err(Halt::Stalled)) => return Taken::Nothing,
+            Ok(Err(Halt::Refused(cause))) => {
+                format!("the record '{key}' stays in the outbox: {cause}")
+            }
+            Err(damage) => calls::damage_report(&key, damage),
+        };
+        if self.arrivals.reported.len() < MOST_REPORTED && self.arrivals.reported.insert(key) {
+            self.output.troubles.push_back(trouble);
         }
-        false
+        Taken::Nothing
+    }
+
+    /// Reports the delayed messages that the queue should have, if the store has shown none.
+    pub fn audit_delayed(&mut self, id: QueueId) {
+        let (Some(stored), Some(queue)) = (self.state.queues.get(&id), self.queues.get_mut(&id))
+        else {
+            return;
+        };
+        if queue.delayed_in_flight == 0 && !self.arrivals.delays.contains_key(&id) {
+            queue.delayed_missing = stored.delayed;
+            self.report_damage(id, self.keys.delayed_prefix(id), Damage::Missing);
+            self.arrivals.expect(id, self.now.wall + REREAD_MILLIS);
+        }
+    }
+
+    /// The queue has delayed messages after all, so what is missing is counted again after those.
+    fn clear_missing(&mut self, id: QueueId) {
+        let queue = self.queues.get_mut(&id).filter(|queue| !queue.damaged.is_empty());
+        queue.map(|queue| queue.damaged.remove(&self.keys.delayed_prefix(id)));
     }
 }

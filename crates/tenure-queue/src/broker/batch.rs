@@ -12,7 +12,7 @@ use super::owner::Owner;
 use super::{Ending, LinkId};
 use crate::limits::STORED_BYTES;
 use crate::protocol::{QueueId, Reply, SessionId};
-use crate::stored::{Chunk, Delayed, Entry, LaneId, Offsets, Place, Size};
+use crate::stored::{self, Chunk, Delayed, Entry, LaneId, Offsets, Place, Size};
 
 /// A batch takes up nothing more from here on. The largest operation and a part of a checkpoint
 /// still fit beside that in one commit.
@@ -90,7 +90,7 @@ impl Owner {
     pub fn record(&mut self, entry: Entry) {
         self.state.apply(&entry);
         self.batch.bytes += match &entry {
-            Entry::Created(_, spec) => 1024 + spec.selector.as_ref().map_or(0, String::len),
+            Entry::Created(..) => ITEM_BYTES + stored::encode(&entry).len(),
             Entry::Opened { user, .. } => ITEM_BYTES + user.len(),
             Entry::Removed { offsets, .. } => ITEM_BYTES + offsets.len() as usize / 4,
             _ => ITEM_BYTES,
@@ -138,6 +138,7 @@ impl Owner {
         let Some(queue) = self.queues.get_mut(&id) else { return };
         let size = Size::of(chunk.messages().len(), chunk.bytes());
         queue.unpacked = queue.unpacked - size;
+        queue.delayed_in_flight += 1;
         let (number, index) = (self.writer.next_number(), self.batch.writes.len());
         let key = self.keys.delayed(id, Delayed { due, size }, number, index);
         self.batch.writes.push(Write::Put { value: chunk.seal(&key), key });
@@ -188,7 +189,10 @@ impl Owner {
                 }
                 Effect::Resume(id) => self.stir(id).into_iter().for_each(|it| it.held_back -= 1),
                 Effect::Condemn(place) => _ = self.upkeep.condemned.insert(place),
-                Effect::Expect(queue, due) => self.arrivals.expect(queue, due),
+                Effect::Expect(queue, due) => {
+                    self.queues.entry(queue).and_modify(|queue| queue.delayed_in_flight -= 1);
+                    self.arrivals.expect(queue, due);
+                }
                 Effect::Reopen(source) => self.arrivals.reopen(source),
                 Effect::Trust(epoch) => self.epoch = epoch,
                 Effect::End(ending) => self.output.ending = Some(ending),

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use tenure_core::planted;
+use tenure_core::{Moment, planted};
 
 use super::batch::Effect;
 use super::owner::Owner;
 use super::pages::Miss;
-use super::queue::{Browsing, Caution, ReaderId, key_of};
+use super::queue::{Browsing, ReaderId, key_of};
 use crate::limits::{CREDIT_BYTES, CREDIT_MESSAGES, HELD};
 use crate::protocol::{
     Credit, Delivery, DeliveryId, MessageId, QueueId, Refusal, Reply, SessionId, SubscriptionId,
@@ -18,9 +18,20 @@ use crate::{Message, Priority};
 
 /// A queue delivers nothing new while this many of its messages are parked.
 const MOST_PARKED: usize = 10_000;
-/// How long a reader may sit on a suspect before it gets more. It doubles with each return, so that
+/// How long a session may sit on a suspect before it gets more. It doubles with each return, so that
 /// a message that takes long to kill its consumer is alone in the end.
 const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+
+/// How a session stands with suspects: messages that a dead consumer held, which go out singly.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Caution {
+    #[default]
+    None,
+    /// It gets nothing until it holds nothing, or has settled nothing since then for that long.
+    Waiting { since: Moment, patience: Duration },
+    /// It seems to settle in batches, which it could never fill singly.
+    Waived,
+}
 
 /// Why a reader gets nothing.
 enum Rest {
@@ -83,15 +94,8 @@ impl Owner {
 
     /// Delivers one message.
     fn serve(&mut self, id: ReaderId) -> Result<(), Rest> {
-        let reader = self.readers.get_mut(&id).filter(|it| it.messages > 0 && it.bytes > 0);
+        let reader = self.readers.get(&id).filter(|it| it.messages > 0 && it.bytes > 0);
         let reader = reader.ok_or(Rest::NoCredit)?;
-        if let Caution::Waiting { since, patience } = reader.caution {
-            if self.now.moment < since + patience {
-                self.upkeep.cautious.insert(reader.queue);
-                return Err(Rest::Waits);
-            }
-            reader.caution = Caution::Waived;
-        }
         let (session, queue_id) = (reader.session, reader.queue);
         if let Some(browsing) = reader.browsing {
             return self.browse(id, queue_id, browsing);
@@ -101,16 +105,24 @@ impl Owner {
                 && queue.held_back == 0
                 && queue.parked.len() < MOST_PARKED
         });
-        if !is_open || self.clients.get(&session).is_none_or(|it| it.holds.len() >= HELD) {
-            return Err(Rest::Waits);
+        let client = self.clients.get_mut(&session).filter(|it| is_open && it.holds.len() < HELD);
+        let caution = &mut client.ok_or(Rest::Waits)?.caution;
+        if let Caution::Waiting { since, patience } = *caution {
+            if self.now.moment < since + patience {
+                self.upkeep.cautious.insert(queue_id);
+                return Err(Rest::Waits);
+            }
+            *caution = Caution::Waived;
         }
         let (place, offer) = self.choose(id, queue_id)?;
         planted!(self.require_mark(id, place), DeliveredPastTheMark => Ok(()))?;
-        let reader = self.readers.get_mut(&id).ok_or(Rest::NoCredit)?;
-        if offer.history.suspect && reader.caution != Caution::Waived {
+        if offer.history.suspect
+            && let Some(client) = self.clients.get_mut(&session)
+            && client.caution != Caution::Waived
+        {
             let patience = FIRST_PATIENCE * (1 << offer.history.count.saturating_sub(1).min(5));
-            reader.caution = Caution::Waiting { since: self.now.moment, patience };
-            if reader.held > 0 {
+            client.caution = Caution::Waiting { since: self.now.moment, patience };
+            if !client.holds.is_empty() {
                 self.upkeep.cautious.insert(queue_id);
                 return Err(Rest::Waits);
             }

@@ -7,7 +7,9 @@ use super::batch::Effect;
 use super::owner::Owner;
 use super::sessions::Stall;
 use crate::limits::{TRANSACTION_BYTES, TRANSACTION_SENDS};
-use crate::protocol::{Operation, Outcome, Refusal, Reply, SessionId, Transaction, Verdict};
+use crate::protocol::{
+    Operation, Outcome, Refusal, Reply, SessionId, Target, Transaction, Verdict,
+};
 use crate::stored::Entry;
 
 /// Why an operation has changed nothing.
@@ -43,19 +45,29 @@ impl Owner {
         let mut ended = None;
         let result = match operation {
             _ if earlier.is_some() => Ok(earlier),
-            // These are not stored, so a repeat does them again.
+            // Readers are not stored, so a repeat sees to them again.
+            Operation::Subscribe(subscription) if is_repeat => {
+                self.resubscribe(session, subscription);
+                Ok(None)
+            }
             Operation::Subscribe(subscription) => {
-                self.subscribe(session, subscription).map(|any| {
+                self.subscribe(session, subscription, true).map(|any| {
                     ended = (!any).then_some(subscription.id);
                     None
                 })
             }
             Operation::Unsubscribe(id) => {
+                self.reopening(session).map(|it| it.ended.remove(id));
                 self.remove_reader(session, *id);
                 self.leave_unused(session);
                 Ok(None)
             }
             Operation::Create(queue) => self.create_temporary(session, queue).map(|()| None),
+            // The opening may have made it again.
+            Operation::Delete(Target::Queue(queue)) if is_repeat => {
+                self.delete_own_temporary(session, queue);
+                Ok(None)
+            }
             _ if is_repeat => Ok(None),
             _ => self.carry_out(session, operation).map(|count| count.map(Outcome::Counted)),
         };
@@ -83,6 +95,9 @@ impl Owner {
             }
         }
         self.batch.effects.extend(ended.map(|id| Effect::Reply(link, Reply::Ended(id, None))));
+        if is_repeat {
+            self.catch_up(link, session, number);
+        }
         Ok(())
     }
 
@@ -93,7 +108,7 @@ impl Owner {
         operation: &Operation,
     ) -> Result<Option<u64>, Halt> {
         match operation {
-            Operation::Send(posting) => self.send(std::slice::from_ref(posting), Some(&[]))?,
+            Operation::Send(posting) => self.send(std::slice::from_ref(posting), &[])?,
             Operation::Settle(verdict, ids) => {
                 self.settle(session, ids.iter().map(|&id| (*verdict, id)));
             }
@@ -117,7 +132,7 @@ impl Owner {
         } else if planted!(!holds_all, RevokedTransactionsCommit => false) {
             return Err(Refusal::Revoked.into());
         }
-        self.send(sends, Some(settlements))?;
+        self.send(sends, settlements)?;
         self.settle(session, settlements.iter().copied());
         Ok(())
     }

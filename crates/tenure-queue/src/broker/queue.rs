@@ -35,6 +35,10 @@ pub struct Queue {
     pub held: u64,
     /// What the open batch has for it, and the state does not show yet.
     pub unpacked: Size,
+    /// How many chunks of delayed messages wait for their commits.
+    pub delayed_in_flight: u32,
+    /// What was last found missing of its delayed messages.
+    pub delayed_missing: Size,
     pub totals: Totals,
     /// The keys of its damaged records, with when each was last read.
     pub damaged: BTreeMap<String, Moment>,
@@ -76,9 +80,7 @@ pub struct Reader {
     /// The most messages that it has had credit for.
     pub appetite: u64,
     pub is_listed: bool,
-    pub held: u32,
     pub cursors: BTreeMap<Priority, Cursor>,
-    pub caution: Caution,
     /// Where a browser is.
     pub browsing: Option<Browsing>,
 }
@@ -88,19 +90,6 @@ pub struct Reader {
 pub struct Cursor {
     pub next: u64,
     pub again: BTreeSet<u64>,
-}
-
-/// How a reader stands with messages that a dead consumer held, which are delivered singly.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Caution {
-    None,
-    /// It gets nothing until it holds nothing, or has settled nothing since then for that long.
-    Waiting {
-        since: Moment,
-        patience: std::time::Duration,
-    },
-    /// It seems to settle in batches, which it could never fill singly.
-    Waived,
 }
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,6 @@
 //! Taking over from the last owner, and rebuilding each session from what its client says.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::LinkId;
@@ -13,9 +13,18 @@ use super::sessions::Stall;
 use super::settling::place_of;
 use crate::limits::HELD;
 use crate::protocol::{
-    DeliveryId, Open, QueueId, Refusal, Reply, SessionId, SubscriptionId, Verdict,
+    DeliveryId, Open, QueueId, Refusal, Reply, SessionId, Subscription, SubscriptionId, Verdict,
 };
 use crate::stored::{Entry, LaneId};
+
+/// From an [`Open`] until the session has repeated all that the broker had carried out already.
+/// Meanwhile what the client has declared lags behind what it has done.
+#[derive(Default)]
+pub struct Reopening {
+    revoked: Vec<DeliveryId>,
+    /// The subscriptions that cannot go on, which their client may be about to end itself.
+    pub ended: BTreeMap<SubscriptionId, Option<Refusal>>,
+}
 
 impl Owner {
     pub fn take_over(&mut self) {
@@ -33,6 +42,7 @@ impl Owner {
                     continue;
                 };
                 queue.joined.insert(session);
+                self.clients.entry(session).or_default().inherited.insert(*id);
                 if !stored.lanes.values().any(|lane| lane.live.any_in(0..lane.mark)) {
                     continue;
                 } else if producer.dies_with_owner && !self.charter.patient {
@@ -81,48 +91,67 @@ impl Owner {
     /// Carries out an [`Open`], from which it takes what it has done so far.
     pub fn rebuild(&mut self, link: LinkId, open: &mut Open) -> Result<(), Stall> {
         let session = open.session;
-        if self.clients.get(&session).is_some_and(|client| client.revoked.is_none()) {
+        if self.clients.get(&session).is_some_and(|client| client.reopening.is_none()) {
             self.drop_undeclared(open);
         }
         for destination in std::mem::take(&mut open.temporaries) {
             // If it cannot be had, whoever uses it is told so.
             _ = self.create_temporary(session, &destination);
         }
-        // This is repeated after a stall, and then changes nothing.
-        let mut failed = Vec::new();
-        for subscription in &open.subscriptions {
-            match self.subscribe(session, subscription) {
-                Ok(true) => {}
-                Ok(false) => failed.push((subscription.id, None)),
-                Err(Halt::Refused(cause)) => failed.push((subscription.id, Some(cause))),
-                Err(Halt::Stalled) => failed.push((subscription.id, Some(Refusal::InUse))),
-            }
+        for subscription in std::mem::take(&mut open.subscriptions) {
+            self.resubscribe(session, &subscription);
         }
         while let Some(&(subscription, id)) = open.held.last() {
             if !self.claim(session, subscription, id)? {
-                let client = self.clients.get_mut(&session);
-                client.and_then(|it| it.revoked.as_mut()).into_iter().for_each(|it| it.push(id));
+                self.reopening(session).into_iter().for_each(|it| it.revoked.push(id));
             }
             open.held.pop();
         }
         self.stop_awaiting(session, true);
-        self.leave_unused(session);
-        let revoked = self.clients.get_mut(&session).and_then(|client| client.revoked.take());
+        let revoked = self.reopening(session).map(|it| std::mem::take(&mut it.revoked));
         let opened =
             Reply::Opened { token: self.charter.token, revoked: revoked.unwrap_or_default() };
-        let ended = failed.into_iter().map(|(id, cause)| Reply::Ended(id, cause));
-        let replies = [opened].into_iter().chain(ended);
-        self.batch.effects.extend(replies.map(|reply| Effect::Reply(link, reply)));
+        self.batch.effects.push(Effect::Reply(link, opened));
+        self.catch_up(link, session, open.heard);
         Ok(())
+    }
+
+    pub fn reopening(&mut self, session: SessionId) -> Option<&mut Reopening> {
+        self.clients.get_mut(&session)?.reopening.as_mut()
+    }
+
+    /// Takes up a subscription that was made before, and makes no topic's subscription anew: that
+    /// would hide a gap, undo a deletion, or replace somebody's messages.
+    pub fn resubscribe(&mut self, session: SessionId, subscription: &Subscription) {
+        let cause = match self.subscribe(session, subscription, false) {
+            Ok(true) => return,
+            Ok(false) => None,
+            Err(Halt::Refused(cause)) => Some(cause),
+            Err(Halt::Stalled) => Some(Refusal::InUse),
+        };
+        self.reopening(session).map(|it| it.ended.insert(subscription.id, cause));
+    }
+
+    /// Ends the reopening, if `number` is the last operation that the broker had carried out.
+    pub fn catch_up(&mut self, link: LinkId, session: SessionId, number: u64) {
+        let is_level = self.state.sessions.get(&session).is_some_and(|it| it.number <= number);
+        let client = self.clients.get_mut(&session).filter(|_| is_level);
+        let Some(Reopening { ended, .. }) = client.and_then(|it| it.reopening.take()) else {
+            return;
+        };
+        let ended = ended.into_iter().map(|(id, cause)| Reply::Ended(id, cause));
+        self.batch.effects.extend(ended.map(|reply| Effect::Reply(link, reply)));
+        self.leave_unused(session);
     }
 
     /// Lets go of what the broker has for the session, and its client does not.
     fn drop_undeclared(&mut self, open: &mut Open) {
         let Some(client) = self.clients.get_mut(&open.session) else { return };
-        client.revoked = Some(Vec::new());
+        client.reopening = Some(Reopening::default());
         // The last is claimed first.
         open.held.sort_by_key(|&(_, id)| std::cmp::Reverse(place_of(id)));
         let claimed: BTreeSet<_> = open.held.iter().map(|&(_, id)| id).collect();
+        client.ghosts.retain(|id| claimed.contains(id));
         let held = client.holds.values().map(|hold| hold.id);
         let unclaimed: Vec<_> = held.filter(|id| !claimed.contains(id)).collect();
         let declared: BTreeSet<_> = open.subscriptions.iter().map(|it| it.id).collect();
@@ -143,6 +172,13 @@ impl Owner {
             return Ok(true);
         }
         let place @ (lane, offset) = place_of(id);
+        let stored = self.state.lane(lane).filter(|it| it.live.contains(offset));
+        let is_lost = id.fleeting
+            && id.message.token != self.charter.token
+            && stored.is_none_or(|it| it.era(offset) != Some(id.message.token));
+        if let Some(client) = self.clients.get_mut(&session).filter(|_| is_lost) {
+            return Ok(client.inherited.contains(&lane.queue) && client.ghosts.insert(id));
+        }
         let is_due =
             self.queues.get(&lane.queue).zip(self.state.lane(lane)).is_some_and(|(queue, it)| {
                 queue.awaited.contains(&session)

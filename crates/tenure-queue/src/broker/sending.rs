@@ -16,6 +16,8 @@ use crate::{DestinationKind, Message};
 
 /// Delays end on a multiple of this many milliseconds, so that messages can share a record.
 const DUE_STEP: u64 = 10;
+/// The most writes of one operation. A full batch leaves room for as many.
+const MOST_RECORDS: usize = 12_000;
 
 fn digest(posting: &Posting) -> Option<Digest> {
     let id = posting.duplicate_id.as_ref()?;
@@ -26,19 +28,16 @@ fn digest(posting: &Posting) -> Option<Digest> {
 
 impl Owner {
     /// Takes all of `postings`, or none. It waits for room in each queue, unless the same operation
-    /// makes that room with `settlements`, or they are `None` because the store has the messages
-    /// already.
+    /// makes that room with `settlements`.
     pub fn send(
         &mut self,
         postings: &[Posting],
-        settlements: Option<&[(Verdict, DeliveryId)]>,
+        settlements: &[(Verdict, DeliveryId)],
     ) -> Result<(), Halt> {
         let mut copies = std::mem::take(&mut self.batch.spare);
         copies.clear();
-        let planned = self.plan(postings, &mut copies).and_then(|()| match settlements {
-            Some(settlements) => self.require_room(&copies, settlements),
-            None => Ok(()),
-        });
+        let planned = self.plan(postings, settlements, &mut copies);
+        let planned = planned.and_then(|()| self.require_room(&copies, settlements));
         if planned.is_ok() {
             let mut copies = copies.iter().peekable();
             for (index, posting) in postings.iter().enumerate() {
@@ -54,37 +53,38 @@ impl Owner {
         planned
     }
 
-    /// Finds the queues that get each posting.
+    /// Takes a posting that the store has already, and so neither waits for room nor is too large:
+    /// it goes to as many of the queues past `after` as fit a commit. Returns the last, if there are more.
+    pub fn send_in_part(
+        &mut self,
+        posting: &Posting,
+        after: QueueId,
+    ) -> Result<Option<QueueId>, Halt> {
+        let mut copies = Vec::new();
+        self.find_queues(0, posting, &mut copies)?;
+        copies.retain(|copy| copy.1 > after);
+        let most =
+            (STORED_BYTES / 2 / (posting.message.size() + ITEM_BYTES)).min(TRANSACTION_SENDS);
+        self.note(posting);
+        copies.iter().take(most).for_each(|&(_, queue)| self.post(queue, posting));
+        Ok((copies.len() > most).then(|| copies[most - 1].1))
+    }
+
+    /// Finds the queues that get each posting, and refuses what would not fit one commit: the
+    /// copies, the queues that are made and dropped for them, and the messages that come back.
     fn plan(
         &mut self,
         postings: &[Posting],
+        settlements: &[(Verdict, DeliveryId)],
         copies: &mut Vec<(usize, QueueId)>,
     ) -> Result<(), Halt> {
-        let mut bytes = 0;
+        let (bytes_before, writes_before) = (self.batch.bytes, self.batch.writes.len());
+        let mut bytes = settlements.iter().filter(|it| it.0 != Verdict::Ack).count() * ITEM_BYTES;
         for (index, posting) in postings.iter().enumerate() {
-            let Posting { destination, message, .. } = posting;
             let before = copies.len();
-            if digest(posting).is_some_and(|digest| self.state.duplicates.contains(&digest)) {
-                continue;
-            } else if destination.kind() == DestinationKind::Topic {
-                self.require_own_group(destination)?;
-                let candidate = Candidate { message, id: None, stored_at: self.now.wall, count: 1 };
-                let wants = |id: &&QueueId| {
-                    let queue = self.queues.get(id).filter(|queue| !queue.is_deaf);
-                    queue.is_some_and(|it| {
-                        it.selector.as_ref().is_none_or(|it| it.matches(&candidate))
-                    })
-                };
-                let subscriptions = self.topics.get(destination).into_iter().flatten();
-                copies.extend(subscriptions.filter(wants).map(|&id| (index, id)));
-            } else {
-                let known = self.names.get(&QueueName::Queue(destination.clone())).copied();
-                let keep = |id| copies.iter().any(|copy| copy.1 == id);
-                let id = known.map_or_else(|| self.make_queue(destination, keep), Ok)?;
-                copies.push((index, id));
-            }
-            bytes += (copies.len() - before) * (message.size() + ITEM_BYTES);
-            if bytes > STORED_BYTES {
+            self.find_queues(index, posting, copies)?;
+            bytes += (copies.len() - before) * (posting.message.size() + ITEM_BYTES);
+            if bytes + self.batch.bytes - bytes_before > STORED_BYTES {
                 return Err(Refusal::TooLarge.into());
             }
         }
@@ -92,9 +92,37 @@ impl Owner {
             let Posting { message, delay, .. } = &postings[index];
             (queue, message.attributes().priority, *delay)
         };
-        let is_scattered = copies.len() > TRANSACTION_SENDS
-            && copies.iter().map(record).collect::<BTreeSet<_>>().len() > TRANSACTION_SENDS;
+        let room = MOST_RECORDS.saturating_sub(self.batch.writes.len() - writes_before);
+        let is_scattered =
+            copies.len() > room && copies.iter().map(record).collect::<BTreeSet<_>>().len() > room;
         if is_scattered { Err(Refusal::TooLarge.into()) } else { Ok(()) }
+    }
+
+    fn find_queues(
+        &mut self,
+        index: usize,
+        posting: &Posting,
+        copies: &mut Vec<(usize, QueueId)>,
+    ) -> Result<(), Halt> {
+        let Posting { destination, message, .. } = posting;
+        if digest(posting).is_some_and(|digest| self.state.duplicates.contains(&digest)) {
+            return Ok(());
+        } else if destination.kind() != DestinationKind::Topic {
+            let known = self.names.get(&QueueName::Queue(destination.clone())).copied();
+            let keep = |id| copies.iter().any(|copy| copy.1 == id);
+            let id = known.map_or_else(|| self.make_queue(destination, keep), Ok)?;
+            copies.push((index, id));
+            return Ok(());
+        }
+        self.require_own_group(destination)?;
+        let candidate = Candidate { message, id: None, stored_at: self.now.wall, count: 1 };
+        let wants = |id: &&QueueId| {
+            let queue = self.queues.get(id).filter(|queue| !queue.is_deaf);
+            queue.is_some_and(|it| it.selector.as_ref().is_none_or(|it| it.matches(&candidate)))
+        };
+        let subscriptions = self.topics.get(destination).into_iter().flatten();
+        copies.extend(subscriptions.filter(wants).map(|&id| (index, id)));
+        Ok(())
     }
 
     fn require_room(

@@ -6,8 +6,10 @@ use std::time::Duration;
 use super::LinkId;
 use super::admin::Redriving;
 use super::batch::Effect;
+use super::dispatch::Caution;
 use super::owner::{Owner, Standing};
 use super::queue::ReaderId;
+use super::replay::Reopening;
 use super::settling::Hold;
 use crate::limits::{HELD, SUBSCRIPTIONS, TRANSACTION_BYTES, WINDOW_BYTES, WINDOW_OPERATIONS};
 use crate::protocol::{
@@ -33,9 +35,13 @@ pub struct Client {
     /// The last number that has come over this link.
     pub received: u64,
     pub has_acted: bool,
-    /// While the first request is under way: what an opening has revoked, or what is left to redrive.
-    pub revoked: Option<Vec<DeliveryId>>,
+    pub reopening: Option<Reopening>,
     pub redriving: Option<Redriving>,
+    /// The queues that it could hold messages of at the takeover, until it has been too long away.
+    pub inherited: BTreeSet<QueueId>,
+    /// What it holds of the messages that went down with an earlier owner. It may settle them.
+    pub ghosts: BTreeSet<DeliveryId>,
+    pub caution: Caution,
     pub readers: BTreeMap<SubscriptionId, ReaderId>,
     pub holds: BTreeMap<Place, Hold>,
     pub temporaries: BTreeSet<QueueId>,
@@ -144,7 +150,8 @@ impl Owner {
         // A session that has said farewell need not wait for the answer.
         let parting = client.inbox.pop_back().filter(|it| matches!(it.0, Request::Close(_)));
         client.inbox = parting.filter(|_| client.inbox.is_empty()).into_iter().collect();
-        (client.link, client.inbox_bytes, client.revoked, client.redriving) = (None, 0, None, None);
+        (client.link, client.inbox_bytes, client.reopening, client.redriving) =
+            (None, 0, None, None);
         for id in client.readers.values() {
             if let Some(reader) = self.readers.get_mut(id) {
                 (reader.link, reader.messages, reader.bytes) = (None, 0, 0);
@@ -184,6 +191,7 @@ impl Owner {
         self.return_holds(session, parting);
         let Some(client) = self.clients.get_mut(&session) else { return };
         let temporaries = std::mem::take(&mut client.temporaries);
+        (client.reopening, client.inherited, client.ghosts) = Default::default();
         let subscriptions: Vec<_> = client.readers.keys().copied().collect();
         subscriptions.into_iter().for_each(|id| self.remove_reader(session, id));
         self.stop_awaiting(session, false);

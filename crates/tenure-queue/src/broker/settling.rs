@@ -1,10 +1,11 @@
 //! What sessions hold, and what becomes of it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 
 use super::batch::Effect;
+use super::dispatch::Caution;
 use super::owner::Owner;
-use super::queue::{Caution, ReaderId, key_of};
+use super::queue::{ReaderId, key_of};
 use crate::Message;
 use crate::limits::HELD;
 use crate::protocol::{DeliveryId, Parting, QueueId, SessionId, Verdict};
@@ -38,14 +39,10 @@ pub fn place_of(id: DeliveryId) -> Place {
 impl Owner {
     /// Whether the session may settle `id`: it holds it, or it went down with an earlier owner.
     pub fn holds(&self, session: SessionId, id: DeliveryId) -> bool {
-        let place @ (lane, offset) = place_of(id);
-        let hold = self.clients.get(&session).and_then(|client| client.holds.get(&place));
-        let is_lost = || {
-            let stored = self.state.lane(lane).filter(|it| it.live.contains(offset));
-            id.message.token != self.charter.token
-                && stored.is_none_or(|it| it.era(offset) != Some(id.message.token))
-        };
-        hold.is_some_and(|hold| hold.id == id) || id.fleeting && is_lost()
+        self.clients.get(&session).is_some_and(|client| {
+            client.holds.get(&place_of(id)).is_some_and(|it| it.id == id)
+                || client.ghosts.contains(&id)
+        })
     }
 
     pub fn take_hold(
@@ -58,7 +55,6 @@ impl Owner {
         let (place @ (lane, offset), key) = (place_of(id), key_of(it));
         let hold = Hold { id, reader, serial: self.next_serial(), size: it.size() as u32, key };
         self.clients.entry(session).and_modify(|client| _ = client.holds.insert(place, hold));
-        self.readers.entry(reader).and_modify(|reader| reader.held += 1);
         let Some(queue) = self.queues.get_mut(&lane.queue) else { return };
         queue.shelf(lane.priority).ready.remove(offset);
         queue.held += 1;
@@ -96,7 +92,7 @@ impl Owner {
         }
         // Later messages must not pass those that are on their way back.
         reordered.into_iter().for_each(|queue| self.hold_back(queue));
-        if has_orphans && self.clients.get(&session).is_some_and(|it| it.revoked.is_none()) {
+        if has_orphans {
             self.leave_unused(session);
         }
     }
@@ -105,20 +101,20 @@ impl Owner {
     pub fn return_holds(&mut self, session: SessionId, parting: Parting) {
         let Some(client) = self.clients.get(&session) else { return };
         let holds: Vec<_> = client.holds.values().copied().collect();
-        // Each reader's count of deliveries, and its first.
-        let mut readers = BTreeMap::new();
+        // The first that each reader got.
+        let mut firsts = BTreeMap::new();
         for hold in &holds {
-            let (count, first) = readers.entry(hold.reader).or_insert((0, hold.serial));
-            (*count, *first) = (*count + 1, hold.serial.min(*first));
+            let first = firsts.entry(hold.reader).or_insert(hold.serial);
+            *first = hold.serial.min(*first);
         }
         for hold in &holds {
-            let ((lane, offset), (count, first)) = (place_of(hold.id), readers[&hold.reader]);
+            let (lane, offset) = place_of(hold.id);
             let was_suspect = self.state.lane(lane).is_some_and(|it| it.history(offset).suspect);
             // A consumer that only ever settles in batches never shows the culprit. Rather than
             // have it die for ever, the first is blamed in the end.
             let is_hopeless = hold.id.returns / 2 >= self.charter.settings.delivery_limit;
             let is_culprit = holds.len() == 1
-                || was_suspect && (count == 1 || hold.serial == first && is_hopeless);
+                || was_suspect && is_hopeless && hold.serial == firsts[&hold.reader];
             let died = parting == Parting::Died;
             let setback =
                 Setback { has_failed: died && is_culprit, pauses: false, is_suspect: died };
@@ -131,27 +127,21 @@ impl Owner {
 
     fn let_go(&mut self, session: SessionId, id: DeliveryId) -> Option<Hold> {
         let client = self.clients.get_mut(&session)?;
-        let was_at_limit = client.holds.len() >= HELD;
-        let std::collections::btree_map::Entry::Occupied(held) = client.holds.entry(place_of(id))
-        else {
+        let mut wants_more = client.holds.len() >= HELD;
+        client.ghosts.remove(&id);
+        let btree_map::Entry::Occupied(held) = client.holds.entry(place_of(id)) else {
             return None;
         };
         let hold = (held.get().id == id).then(|| held.remove())?;
-        if was_at_limit {
+        match &mut client.caution {
+            Caution::None => {}
+            caution if client.holds.is_empty() => (*caution, wants_more) = (Caution::None, true),
+            Caution::Waiting { since, .. } => *since = self.now.moment,
+            Caution::Waived => {}
+        }
+        if wants_more {
             let readers = client.readers.values().filter_map(|id| self.readers.get(id));
             self.stirred.extend(readers.map(|reader| reader.queue));
-        }
-        if let Some(reader) = self.readers.get_mut(&hold.reader) {
-            reader.held -= 1;
-            match &mut reader.caution {
-                Caution::None => {}
-                caution if reader.held == 0 => {
-                    *caution = Caution::None;
-                    self.stirred.insert(reader.queue);
-                }
-                Caution::Waiting { since, .. } => *since = self.now.moment,
-                Caution::Waived => {}
-            }
         }
         let queue = self.queues.get_mut(&id.message.queue)?;
         queue.held -= 1;

@@ -7,7 +7,7 @@ use tenure_core::records::Write;
 use super::batch::Effect;
 use super::operations::Halt;
 use super::owner::Owner;
-use super::queue::{Browsing, Caution, Queue, Reader, ReaderId};
+use super::queue::{Browsing, Queue, Reader, ReaderId};
 use crate::limits::{NAME_BYTES, SUBSCRIPTIONS};
 use crate::protocol::{Mode, QueueId, Refusal, Reply, SessionId, Subscription, SubscriptionId};
 use crate::selector::Selector;
@@ -27,7 +27,12 @@ fn plain(destination: &Destination) -> QueueSpec {
 
 impl Owner {
     /// Returns whether there is anything to read, as there is not for the browser of no queue.
-    pub fn subscribe(&mut self, session: SessionId, wanted: &Subscription) -> Result<bool, Halt> {
+    pub fn subscribe(
+        &mut self,
+        session: SessionId,
+        wanted: &Subscription,
+        is_new: bool,
+    ) -> Result<bool, Halt> {
         let Subscription { id, destination, selector, mode } = wanted;
         let Some(client) = self.clients.get(&session) else { return Ok(false) };
         let browsing = match mode {
@@ -52,7 +57,7 @@ impl Owner {
         let queue = match (destination.kind(), mode, known) {
             (DestinationKind::Topic, ..) => {
                 parsed = None;
-                self.subscription_queue(session, wanted)?
+                self.subscription_queue(session, wanted, is_new)?
             }
             (_, Mode::Named { .. }, _) => return Err(Refusal::Unsuitable.into()),
             (_, _, Some(queue)) => self.require_user(session, queue)?,
@@ -69,9 +74,7 @@ impl Owner {
             bytes: 0,
             appetite: 0,
             is_listed: false,
-            held: 0,
             cursors: BTreeMap::new(),
-            caution: Caution::None,
             browsing,
         });
         Ok(true)
@@ -82,6 +85,7 @@ impl Owner {
         &mut self,
         by: SessionId,
         wanted: &Subscription,
+        is_new: bool,
     ) -> Result<QueueId, Halt> {
         let (name, exclusive) = match wanted.mode.clone() {
             Mode::Browse(_) => return Err(Refusal::Unsuitable.into()),
@@ -95,11 +99,18 @@ impl Owner {
         };
         let (selector, user) = (wanted.selector.clone(), self.user(by));
         let spec = QueueSpec { name, selector, exclusive, user, ..plain(&wanted.destination) };
-        let Some(&id) = self.names.get(&spec.name) else { return self.create(spec, |_| false) };
-        self.require_user(by, id)?;
-        let is_same = self.state.queues.get(&id).is_some_and(|stored| {
-            QueueSpec { user: spec.user.clone(), ..stored.spec.clone() } == spec
-        });
+        let known =
+            self.names.get(&spec.name).and_then(|id| Some((*id, &self.state.queues.get(id)?.spec)));
+        let is_same =
+            known.is_some_and(|it| QueueSpec { user: spec.user.clone(), ..it.1.clone() } == spec);
+        let id = match known {
+            _ if !is_new && !is_same => return Err(Refusal::Lapsed.into()),
+            None => return self.create(spec, |_| false),
+            Some((_, other)) if other.exclusive != exclusive => {
+                return Err(Refusal::Unsuitable.into());
+            }
+            Some((id, _)) => self.require_user(by, id)?,
+        };
         if exclusive || !is_same {
             self.require_unread(id, Some(by).filter(|_| is_same))?;
         }
@@ -171,6 +182,14 @@ impl Owner {
             None => return self.create(spec, |_| false).map(drop),
         };
         Err(refusal.into())
+    }
+
+    pub fn delete_own_temporary(&mut self, session: SessionId, name: &Destination) {
+        let is_own =
+            |id: &_| self.clients.get(&session).is_some_and(|it| it.temporaries.contains(id));
+        if let Some(id) = self.names.get(&QueueName::Queue(name.clone())).copied().filter(is_own) {
+            self.delete_queue(id);
+        }
     }
 
     fn create(&mut self, spec: QueueSpec, keep: impl Fn(QueueId) -> bool) -> Result<QueueId, Halt> {
@@ -255,7 +274,7 @@ impl Owner {
         // After its confirmation, which may still wait for its commit.
         let ended = client.link.map(|link| Effect::Reply(link, Reply::Ended(id, cause)));
         self.batch.effects.extend(ended);
-        if client.link.is_some() && client.revoked.is_none() && client.inbox.is_empty() {
+        if client.link.is_some() && client.inbox.is_empty() {
             self.leave_unused(session);
         }
     }
@@ -279,6 +298,9 @@ impl Owner {
         else {
             return;
         };
+        if client.reopening.is_some() {
+            return;
+        }
         let readers = client.readers.values().filter_map(|id| self.readers.get(id));
         let read: BTreeSet<_> =
             readers.filter(|it| it.browsing.is_none()).map(|it| it.queue).collect();

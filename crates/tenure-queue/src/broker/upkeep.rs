@@ -119,6 +119,9 @@ impl Owner {
                 }
             }
         }
+        let delaying = self.state.queues.iter().filter(|it| it.1.delayed.messages > 0);
+        let delaying: Vec<_> = delaying.map(|(&id, _)| id).collect();
+        delaying.into_iter().for_each(|id| self.audit_delayed(id));
         self.retry_stalled();
     }
 

@@ -171,7 +171,7 @@ pub enum Mode {
         name: String,
         /// Whether it collects messages while it has no consumer.
         durable: bool,
-        /// Whether it may have several consumers.
+        /// Whether it may have several consumers. It cannot be changed.
         shared: bool,
     },
     /// It is shown a queue's messages, after this one, and holds none.

@@ -51,6 +51,7 @@ coded! {
         Unsuitable "unsuitable" "this kind of destination cannot do that",
         Damaged "damaged" "a stored batch of the queue is damaged; `tenure queue list` names it",
         Forgotten "forgotten" "the broker has forgotten this session, so the operation may or may not have been carried out",
+        Lapsed "lapsed" "the subscription ended, or was replaced, while its client was away",
     }
 }
 

@@ -191,3 +191,37 @@ fn a_purge_takes_all_but_what_is_held() {
     rig.pass(SECOND * 2);
     assert_eq!(bodies(&rig.drain("q")), ["held"]);
 }
+
+#[test]
+fn a_message_of_another_subscription_is_not_blamed_with_the_poison() {
+    let mut rig = Rig::with(|it| it.delivery_limit = 1);
+    let producer = rig.client();
+    rig.send(producer, "a", &["innocent"]);
+    rig.send(producer, "b", &["poison"]);
+    for _ in 0..3 {
+        let consumer = rig.client();
+        ["a", "b"].into_iter().for_each(|queue| _ = rig.subscribe(consumer, queue, 5));
+        let held = rig.take(consumer);
+        if bodies(&held) == ["innocent"] {
+            rig.judge(consumer, Verdict::Ack, &held);
+        }
+        rig.close(consumer, Parting::Died);
+    }
+    assert_eq!((rig.drain("a.dead").len(), rig.status("a").waiting), (0, 0));
+    assert_eq!(bodies(&rig.drain("b.dead")), ["poison"]);
+}
+
+#[test]
+fn a_redrive_goes_through_when_the_queue_and_its_dead_letters_are_both_full() {
+    let mut rig = Rig::with(|it| (it.delivery_limit, it.max_messages) = (1, 1));
+    let client = rig.client();
+    rig.subscribe(client, "q", 2);
+    for body in ["a", "b"] {
+        rig.send(client, "q", &[body]);
+        let held = rig.take(client);
+        rig.judge(client, Verdict::Nack, &held);
+    }
+    assert_eq!(rig.apply(client, Operation::Redrive(place("q.dead"))), Some(Outcome::Counted(1)));
+    assert_eq!(bodies(&rig.drain("q")), ["a"]);
+    assert_eq!(bodies(&rig.drain("q.dead")), ["b"]);
+}

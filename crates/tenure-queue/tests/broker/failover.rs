@@ -178,3 +178,20 @@ fn a_store_that_has_gone_back_ends_the_owner_and_no_old_id_settles_a_new_message
     );
     assert_ne!(new[0].id.message, old[0].id.message);
 }
+
+#[test]
+fn a_message_that_was_in_memory_only_is_not_settled_twice_by_a_late_consumer() {
+    let mut rig = Rig::new();
+    let (late, prompt) = (rig.client(), rig.client());
+    rig.post(late, fleeting("job"));
+    rig.subscribe(late, "q", 1);
+    let held = rig.take(late);
+    rig.cut(late);
+    rig.pass(SECOND * 4);
+    rig.subscribe(prompt, "q", 1);
+    let again = rig.take(prompt);
+    assert_eq!(rig.apply(prompt, commit(&again, "prompt")), None);
+    rig.move_group();
+    rig.connect(late);
+    assert_eq!(rig.apply(late, commit(&held, "late")), refused(Refusal::Revoked));
+}

@@ -184,3 +184,14 @@ fn a_gap_in_the_numbers_closes_the_link() {
     assert_eq!(rig.clients[client].closed, Some(Closure::Violation));
     assert!(rig.drain("q").is_empty());
 }
+
+#[test]
+fn the_queues_that_a_transaction_makes_count_towards_its_size() {
+    let mut rig = Rig::new();
+    let client = rig.client();
+    (0..3).for_each(|_| _ = rig.subscribe(client, "/topic/t", 0));
+    let many = (0..9990).map(|number| plain(&format!("{number:0255}"), &"x".repeat(50)));
+    let sends = [plain("/topic/t", &"x".repeat(3_100_000))].into_iter().chain(many).collect();
+    assert_eq!(rig.apply(client, transaction(sends, &[])), refused(Refusal::TooLarge));
+    rig.post(client, plain("q", "the group goes on"));
+}

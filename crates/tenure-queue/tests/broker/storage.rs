@@ -148,3 +148,24 @@ fn a_damaged_journal_or_checkpoint_serves_nobody_until_it_is_restored() {
         assert_eq!(rig.drain("q").len(), 600);
     }
 }
+
+#[test]
+fn a_missing_delayed_chunk_is_reported_and_taken_once_it_is_back() {
+    let mut rig = Rig::new();
+    let client = rig.client();
+    for queue in ["restored", "lost"] {
+        rig.post(client, Posting { delay: SECOND, ..plain(queue, "a") });
+    }
+    let record = rig.records("d/").remove(0);
+    rig.write(Write::delete_under("queues/default/d/"));
+    rig.pass(SECOND * 5);
+    assert!(rig.troubles.len() == 2 && rig.troubles[0].contains("missing"), "{:?}", rig.troubles);
+    rig.write(Write::Put { key: record.key, value: record.value });
+    let discard = Operation::DiscardDamaged(Target::Queue(place("lost")));
+    assert_eq!(rig.apply(client, discard), Some(Outcome::Counted(1)));
+    rig.pass(SECOND * 5);
+    assert_eq!(bodies(&rig.drain("restored")), ["a"]);
+    assert!(
+        rig.broker.statuses().unwrap().iter().all(|it| it.damaged.is_empty() && it.delayed == 0)
+    );
+}
