@@ -9,7 +9,6 @@ use super::batch::Effect;
 use super::operations::Halt;
 use super::owner::Owner;
 use super::pages::Miss;
-use super::upkeep::RECLAIMED_PER_COMMIT;
 use crate::protocol::{MessageId, QueueId, QueueStatus, Refusal, SessionId, Target};
 use crate::stored::{Entry, LaneId, Offsets, Place, QueueName, Size};
 use crate::{Attributes, Destination, DestinationKind, Message};
@@ -83,16 +82,6 @@ impl Owner {
     pub fn delete(&mut self, session: SessionId, target: &Target) -> Result<(), Halt> {
         let id = self.find(session, target)?;
         self.require_unread(id, None)?;
-        let lanes = self.state.queues.get(&id).into_iter().flat_map(|stored| stored.lanes.values());
-        let (live, dead) =
-            lanes.fold((0, 0), |sum, it| (sum.0 + it.ends.len(), sum.1 + it.doomed.len()));
-        // One commit could not delete a long backlog in time.
-        if live + dead > RECLAIMED_PER_COMMIT as u64 {
-            if live > 0 {
-                self.purge(session, target)?;
-            }
-            return Err(Halt::Stalled);
-        }
         self.delete_queue(id);
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tenure_core::records::{PAGE_BYTES, Page, Scan};
+use tenure_core::records::{Page, Scan};
 
 use super::batch::Effect;
 use super::calls::{self, Purpose};
@@ -196,7 +196,8 @@ impl Owner {
         self.stirred.insert(read.lane.queue);
         self.retry_stalled();
         let (Some(page), Some(stored)) = (page, self.state.lane(read.lane)) else { return };
-        let is_cut = page.records.iter().map(|it| it.value.len()).sum::<usize>() >= PAGE_BYTES;
+        // Dead chunks that wait to be deleted count towards a page too.
+        let is_cut = Scan::under("").rest(&page).is_some();
         let mut values: BTreeMap<_, _> =
             page.records.into_iter().map(|record| (record.key, record.value)).collect();
         let last_key = values.last_key_value().map(|(key, _)| key.clone()).filter(|_| is_cut);

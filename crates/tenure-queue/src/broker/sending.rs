@@ -179,7 +179,9 @@ impl Owner {
         self.queues.entry(id).and_modify(|queue| queue.totals.sent += 1);
         let message = posting.message.clone();
         if posting.delay.is_zero() {
-            return self.append(id, message);
+            // Its id must not outlast it.
+            let must_store = posting.duplicate_id.is_some();
+            return self.append_as(id, message, must_store);
         }
         self.count_unpacked(id, &message);
         let delay = u64::try_from(posting.delay.as_millis()).unwrap_or(u64::MAX);
@@ -196,13 +198,18 @@ impl Owner {
     }
 
     pub fn append(&mut self, queue: QueueId, message: Message) {
+        self.append_as(queue, message, false);
+    }
+
+    fn append_as(&mut self, queue: QueueId, message: Message, must_store: bool) {
         let attributes = message.attributes();
         let lane = LaneId { queue, priority: attributes.priority };
         let Some(stored) = self.state.lane_mut(lane) else { return };
         let offset = stored.next;
         stored.next += 1;
         let fresh = || (Chunk::new(self.now.wall), false);
-        self.batch.filling.entry(lane).or_insert_with(fresh).1 |= attributes.persistent;
+        self.batch.filling.entry(lane).or_insert_with(fresh).1 |=
+            attributes.persistent || must_store;
         self.count_unpacked(queue, &message);
         let Some((chunk, _)) = self.batch.filling.get_mut(&lane) else { return };
         chunk.push(offset, message);

@@ -237,9 +237,6 @@ impl Owner {
             self.record(Entry::Left(session, id));
         }
         let Some(stored) = self.state.queues.get(&id) else { return };
-        if stored.lanes.values().any(|lane| !lane.ends.is_empty() || !lane.doomed.is_empty()) {
-            self.batch.writes.push(Write::delete_under(&self.keys.chunk_prefix(id)));
-        }
         if stored.delayed.messages > 0 {
             self.batch.writes.push(Write::delete_under(&self.keys.delayed_prefix(id)));
         }

@@ -20,7 +20,7 @@ const LEAST_SAVING: usize = 1024;
 /// More dead chunks in a row than this are deleted as a range.
 const SINGLE_DELETES: u64 = 64;
 /// The store takes its time over each, and the whole group waits for the commit.
-pub const RECLAIMED_PER_COMMIT: usize = 1024;
+const RECLAIMED_PER_COMMIT: usize = 1024;
 /// A lane is read for expired messages at most one part in this many of the time.
 const SWEEP_REST: u32 = 20;
 const LEAST_SWEEP_REST: Duration = Duration::from_secs(1);
@@ -102,11 +102,13 @@ impl Owner {
         self.stirred.append(&mut upkeep.cautious);
         let compacts =
             upkeep.ticks.is_multiple_of(TICKS_PER_COMPACTION) && upkeep.compacting.is_empty();
-        let (reclaims, sweeps) = (upkeep.reclaiming.is_empty(), upkeep.sweeps.is_empty());
+        let sweeps = upkeep.sweeps.is_empty();
+        if upkeep.reclaiming.is_empty() {
+            upkeep.reclaiming.extend(self.state.doomed.keys());
+        }
         for ((&id, stored), queue) in self.state.queues.iter().zip(self.queues.values_mut()) {
             for (&priority, stored) in &stored.lanes {
                 let (lane, shelf) = (LaneId { queue: id, priority }, queue.shelf(priority));
-                upkeep.reclaiming.extend((reclaims && !stored.doomed.is_empty()).then_some(lane));
                 let is_due = stored.expiry.is_some_and(|at| at <= self.now.wall)
                     && shelf.next_sweep.is_none_or(|at| at <= self.now.moment)
                     && upkeep.sweep.as_ref().is_none_or(|sweep| sweep.lane != lane);
@@ -139,12 +141,13 @@ impl Owner {
     }
 
     fn reclaim(&mut self, lane: LaneId) {
-        let Some(stored) = self.state.lane(lane) else { return };
+        let Some(all) = self.state.doomed.get(&lane) else { return };
         let room = RECLAIMED_PER_COMMIT - self.batch.reclaimed;
-        let mut doomed = stored.doomed.iter_from(0).take(room).peekable();
+        let mut doomed = all.iter_from(0).take(room).peekable();
         let mut reclaimed = Offsets::default();
         while let Some(&first) = doomed.peek().filter(|_| !self.batch.is_full()) {
-            let next_live = stored.ends.first_from(first).unwrap_or(u64::MAX);
+            let next_live = self.state.lane(lane).and_then(|it| it.ends.first_from(first));
+            let next_live = next_live.unwrap_or(u64::MAX);
             let run: Offsets =
                 std::iter::from_fn(|| doomed.next_if(|&it| it < next_live)).collect();
             let key = |end| self.keys.chunk(lane, end);
@@ -162,7 +165,7 @@ impl Owner {
             reclaimed.unite(&run);
         }
         drop(doomed);
-        self.upkeep.reclaiming.extend((reclaimed.len() < stored.doomed.len()).then_some(lane));
+        self.upkeep.reclaiming.extend((reclaimed.len() < all.len()).then_some(lane));
         self.batch.reclaimed += reclaimed.len() as usize;
         self.record(Entry::Reclaimed(lane, reclaimed));
     }

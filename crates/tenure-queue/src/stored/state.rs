@@ -18,6 +18,8 @@ pub struct State {
     pub token: Option<Token>,
     pub last_queue: u64,
     pub queues: BTreeMap<QueueId, Queue>,
+    /// Where the chunks end that wait to be deleted, also those of queues that are gone.
+    pub doomed: BTreeMap<LaneId, Offsets>,
     pub sessions: BTreeMap<SessionId, Producer>,
     pub duplicates: Duplicates,
 }
@@ -70,8 +72,6 @@ pub struct Lane {
     pub ends: Offsets,
     /// Those of `ends` that have lost messages since they were last looked at.
     pub thinned: Offsets,
-    /// Where the chunks end that wait to be deleted.
-    pub doomed: Offsets,
     /// From which offset on each owner took messages in.
     pub eras: BTreeMap<u64, Token>,
     /// Nothing from here on has been delivered.
@@ -158,6 +158,12 @@ impl State {
         _ = self.try_apply(entry);
     }
 
+    fn doom(&mut self, lane: LaneId, ends: &Offsets) {
+        if !ends.is_empty() {
+            self.doomed.entry(lane).or_default().unite(ends);
+        }
+    }
+
     fn try_apply(&mut self, entry: &Entry) -> Option<()> {
         match *entry {
             Entry::Opened { session, ref user, attempt, heard, dies_with_owner } => {
@@ -187,13 +193,18 @@ impl State {
                 let (spec, lanes, delayed) = (spec.clone(), BTreeMap::new(), Size::default());
                 self.queues.insert(id, Queue { spec, lanes, delayed });
             }
-            Entry::Deleted(id) => _ = self.queues.remove(&id),
+            Entry::Deleted(queue) => {
+                for (priority, lane) in self.queues.remove(&queue)?.lanes {
+                    self.doom(LaneId { queue, priority }, &lane.ends);
+                }
+            }
             Entry::Appended { lane, ref offsets, bytes, expiry } => {
                 let token = self.token?;
                 self.lane_mut(lane)?.append(token, offsets, bytes, expiry)?;
             }
             Entry::Removed { lane, ref offsets, bytes } => {
-                self.lane_mut(lane)?.remove(offsets, bytes);
+                let dead = self.lane_mut(lane)?.remove(offsets, bytes);
+                self.doom(lane, &dead);
             }
             Entry::Returned(lane, offset, it) => {
                 _ = self.lane_mut(lane)?.returns.insert(offset, it)
@@ -203,7 +214,11 @@ impl State {
                 let lanes = self.queues.get_mut(&id)?.lanes.values_mut();
                 lanes.for_each(|lane| lane.doubt = lane.mark);
             }
-            Entry::Reclaimed(lane, ref ends) => self.lane_mut(lane)?.doomed.subtract(ends),
+            Entry::Reclaimed(lane, ref ends) => {
+                let mut left = self.doomed.remove(&lane)?;
+                left.subtract(ends);
+                self.doomed.extend((!left.is_empty()).then_some((lane, left)));
+            }
             Entry::Compacted(lane, end) => _ = self.lane_mut(lane)?.thinned.remove(end),
             Entry::Swept(lane, expiry) => self.lane_mut(lane)?.expiry = expiry,
             Entry::Delayed(id, size) => self.queues.get_mut(&id).map(|it| it.delay(size, true))?,
@@ -265,17 +280,18 @@ impl Lane {
         Some(())
     }
 
-    fn remove(&mut self, offsets: &Offsets, bytes: u64) {
+    /// Returns the ends of the chunks that have no live message left.
+    fn remove(&mut self, offsets: &Offsets, bytes: u64) -> Offsets {
         self.live.subtract(offsets);
         self.bytes = if self.live.is_empty() { 0 } else { self.bytes.saturating_sub(bytes) };
-        let mut from = 0;
+        let (mut from, mut dead) = (0, Offsets::default());
         while let Some(end) = offsets.first_from(from).and_then(|it| self.ends.first_from(it)) {
             if self.live.any_in(self.span(end)) {
                 self.thinned.insert(end);
             } else {
                 self.ends.remove(end);
                 self.thinned.remove(end);
-                self.doomed.insert(end);
+                dead.insert(end);
             }
             from = end + 1;
         }
@@ -287,6 +303,7 @@ impl Lane {
         let untils: Vec<_> = self.eras.keys().skip(1).copied().collect();
         let mut untils = untils.into_iter();
         self.eras.retain(|&first, _| untils.next().is_none_or(|it| self.live.any_in(first..it)));
+        dead
     }
 }
 

@@ -94,6 +94,16 @@ fn a_callers_id_is_stored_once_per_destination_across_producers_and_owners() {
 }
 
 #[test]
+fn a_callers_id_does_not_outlast_a_message_that_is_not_persistent() {
+    let mut rig = Rig::new();
+    let client = rig.client();
+    let fleeting = posting("q", "x", Attributes { persistent: false, ..Attributes::default() });
+    rig.post(client, Posting { duplicate_id: Some("id".to_owned()), ..fleeting });
+    rig.crash();
+    assert_eq!(rig.drain("q").len(), 1);
+}
+
+#[test]
 fn a_full_queue_holds_its_producer_back_and_nobody_else() {
     let mut rig = Rig::with(|it| it.max_messages = 3);
     let (producer, other) = (rig.client(), rig.client());

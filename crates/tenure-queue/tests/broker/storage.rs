@@ -169,3 +169,15 @@ fn a_missing_delayed_chunk_is_reported_and_taken_once_it_is_back() {
         rig.broker.statuses().unwrap().iter().all(|it| it.damaged.is_empty() && it.delayed == 0)
     );
 }
+
+#[test]
+fn a_deleted_backlog_goes_over_several_commits_and_under_any_owner() {
+    let mut rig = Rig::new();
+    let client = rig.client();
+    (0..2500).for_each(|_| rig.send(client, "q", &["x"]));
+    assert_eq!(rig.apply(client, Operation::Delete(Target::Queue(place("q")))), None);
+    assert_eq!(rig.records("m/").len(), 2500);
+    let commits = rig.commits.len();
+    rig.crash();
+    assert_eq!((rig.records("m/").len(), rig.commits.len() - commits), (0, 3));
+}

@@ -66,6 +66,7 @@ fn a_shared_subscription_that_is_not_durable_ends_with_its_last_consumer() {
     rig.close(clients[0], Parting::Orderly);
     assert_eq!(bodies(&rig.take(clients[1])), ["a"]);
     rig.close(clients[1], Parting::Orderly);
+    rig.pass(Duration::from_secs(1));
     assert!(rig.broker.statuses().unwrap().is_empty() && rig.records("m/").is_empty());
 }
 
