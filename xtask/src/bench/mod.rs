@@ -12,6 +12,7 @@ mod lock;
 mod many_leases;
 mod memory;
 mod node_recovery;
+mod queues;
 mod report;
 mod rig;
 mod store_load;
@@ -39,6 +40,9 @@ pub struct Options {
     /// fresh release build]
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
+    /// Pass a hundredth of the messages, to try the queue rows quickly
+    #[arg(long)]
+    small: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -63,10 +67,19 @@ enum Row {
     Jms,
     /// Lateness, memory and idle load of 10,000 scheduled jobs on three nodes
     Cron,
+    /// Rates of sending and receiving, beside a RabbitMQ quorum queue
+    QueueRates,
+    /// The same rates with an old snapshot open
+    QueueSnapshot,
+    /// A client's pause after kill -9 of the owner
+    QueueFailover,
+    /// A node's memory with ten million messages waiting
+    QueueBacklog,
 }
 
 impl Row {
-    fn measure(self, rig: &Rig) -> Result<Vec<Figure>> {
+    fn measure(self, rig: &Rig, small: bool) -> Result<Vec<Figure>> {
+        let divisor = if small { 100 } else { 1 };
         match self {
             Self::Takeover => takeover::measure(rig),
             Self::Frozen => frozen::measure(rig),
@@ -78,6 +91,14 @@ impl Row {
             Self::StoreLoad => store_load::measure(),
             Self::Jms => jms::measure(rig),
             Self::Cron => cron::measure(rig),
+            Self::QueueRates => queues::rates::beside_rabbitmq(rig, divisor),
+            Self::QueueSnapshot => queues::rates::under_old_snapshot(rig, divisor),
+            Self::QueueFailover => {
+                crate::runtime()?.block_on(queues::failover::measure(rig, divisor))
+            }
+            Self::QueueBacklog => {
+                crate::runtime()?.block_on(queues::backlog::measure(rig, divisor))
+            }
         }
     }
 }
@@ -90,7 +111,7 @@ pub fn main(options: &Options) -> Result<ExitCode> {
     let (mut figures, mut status) = (Vec::new(), ExitCode::SUCCESS);
     for row in rows {
         eprintln!("measuring {row:?}");
-        match row.measure(&rig) {
+        match row.measure(&rig, options.small) {
             Ok(measured) => figures.extend(measured),
             Err(error) => {
                 eprintln!("{row:?} could not be measured: {error:#}");
@@ -114,6 +135,11 @@ fn launch(options: &Options) -> Result<ExitCode> {
             Ok(class_path) => sandbox.env(jms::CLASS_PATH, &class_path),
             Err(error) => eprintln!("{error:#}"),
         }
+    }
+    if options.rows.is_empty() || options.rows.contains(&Row::QueueRates) {
+        // The other rows can do without it.
+        _ = queues::rabbitmq::build_client(&mut sandbox)
+            .inspect_err(|error| eprintln!("{error:#}"));
     }
     let measured = sandbox.run()?.status.success();
     Ok(if measured { ExitCode::SUCCESS } else { ExitCode::FAILURE })

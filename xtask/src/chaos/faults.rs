@@ -4,12 +4,13 @@ use std::fmt;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use fastrand::Rng;
 use rustix::process::Signal;
+use tenure_lab::Relay;
 
 use super::Lab;
-use super::fleet::{self, GUARD, WRAPPER};
+use super::fleet::{GUARD, WRAPPER};
 use super::network::Filter;
 use super::workload::{Order, Request};
 use crate::process;
@@ -31,6 +32,8 @@ pub enum Fault {
     Reload,
     Ask(Request),
     Relay(RelayFault),
+    /// Between a member and those whom it serves.
+    Inlet(RelayFault),
     Firewall(Filter),
     StepHostClock,
     StepStoreClock,
@@ -63,6 +66,7 @@ pub enum RelayFault {
 pub enum Target {
     Member(usize),
     Uplink(usize),
+    Inlet(usize),
     HostClock(usize),
     StoreClock,
     Store,
@@ -109,7 +113,9 @@ impl Fault {
             // These stop all work, so most are short.
             Self::RestartStore | Self::CrashStore | Self::LockStore => 1.5 * rng.f64().powi(3),
             Self::StepHostClock | Self::StepStoreClock => 1.0 + 2.0 * rng.f64(),
-            Self::Freeze(_) | Self::Relay(_) | Self::Firewall(_) => 0.2 + 1.8 * rng.f64(),
+            Self::Freeze(_) | Self::Relay(_) | Self::Inlet(_) | Self::Firewall(_) => {
+                0.2 + 1.8 * rng.f64()
+            }
         };
         lease.mul_f64(leases)
     }
@@ -136,7 +142,7 @@ impl Fault {
                 let Some(order) = lab.workload.order(request, rng) else { return Ok(None) };
                 ask(lab, host, order)?
             }
-            Self::Relay(fault) => disturb_relay(lab, host, fault)?,
+            Self::Relay(fault) | Self::Inlet(fault) => disturb_relay(lab, target, fault)?,
             Self::Firewall(filter) => {
                 lab.hosts[host].uplink()?.network.filter(filter)?;
                 Box::new(move |lab: &mut Lab| lab.hosts[host].uplink()?.network.clear())
@@ -179,6 +185,7 @@ impl Fault {
             | Self::Terminate
             | Self::Reload => (Target::Member(member), lab.fleet.members[member].name.clone()),
             Self::Relay(_) | Self::Firewall(_) => (Target::Uplink(host), host_name),
+            Self::Inlet(_) => (Target::Inlet(host), host_name),
             Self::StepHostClock => (Target::HostClock(host), host_name),
             Self::StepStoreClock => (Target::StoreClock, "store".into()),
             Self::RestartStore | Self::CrashStore | Self::LockStore => {
@@ -188,7 +195,7 @@ impl Fault {
         }
     }
 
-    /// Mostly one that runs a command, where a fault does most harm.
+    /// Mostly one that has work, where a fault does most harm.
     fn pick_member(self, lab: &Lab, rng: &mut Rng) -> Option<usize> {
         let any = match self {
             Self::KillCoordinator => return coordinator(lab),
@@ -202,7 +209,8 @@ impl Fault {
         let mut members = Vec::from_iter(lab.fleet.members.iter().enumerate());
         members.retain(|(_, member)| !(disables_all && lab.workload.may_stray_on(member.host)));
         rng.shuffle(&mut members);
-        let picked = members.into_iter().find(|(_, it)| any || fleet::is_working(&it.tree()));
+        let hosts = if any { None } else { lab.workload.working_hosts() };
+        let picked = members.into_iter().find(|(_, it)| any || it.has_work(hosts.as_deref()));
         picked.map(|(number, _)| number)
     }
 }
@@ -266,8 +274,17 @@ fn ask(lab: &Lab, host: usize, Order { give, undo }: Order) -> Result<End> {
     }))
 }
 
-fn disturb_relay(lab: &Lab, host: usize, fault: RelayFault) -> Result<End> {
-    let relay = &lab.hosts[host].uplink()?.relay;
+fn relay_of(lab: &Lab, target: Target) -> Result<&Relay> {
+    let relay = match target {
+        Target::Uplink(host) => Some(&lab.hosts[host].uplink()?.relay),
+        Target::Inlet(host) => lab.workload.inlet(host),
+        _ => None,
+    };
+    relay.context("there is no relay to disturb")
+}
+
+fn disturb_relay(lab: &Lab, target: Target, fault: RelayFault) -> Result<End> {
+    let relay = relay_of(lab, target)?;
     let in_use = relay.connections() > 0;
     match fault {
         RelayFault::Hold => relay.freeze(),
@@ -276,13 +293,13 @@ fn disturb_relay(lab: &Lab, host: usize, fault: RelayFault) -> Result<End> {
             relay.refuse(true);
             relay.cut();
         }
-        // The next change of a lease, the next heartbeat, and the next commit of a command.
-        RelayFault::LoseReply => [r#""write""#, r#""renew""#, "COMMIT"]
+        // The next change of a lease, heartbeat, commit of records or of a command, and message.
+        RelayFault::LoseReply => [r#""write""#, r#""renew""#, r#""commit""#, "COMMIT", "SEND\n"]
             .iter()
             .for_each(|it| relay.lose_next_reply(it.as_bytes())),
     }
     Ok(Box::new(move |lab| {
-        let relay = &lab.hosts[host].uplink()?.relay;
+        let relay = relay_of(lab, target)?;
         relay.thaw();
         relay.heal();
         relay.refuse(false);
@@ -309,6 +326,7 @@ impl fmt::Display for Fault {
             Self::Freeze(part) => write!(to, "freeze: {}", words(part)),
             Self::Ask(request) => write!(to, "operator: {}", words(request)),
             Self::Relay(fault) => write!(to, "relay: {}", words(fault)),
+            Self::Inlet(fault) => write!(to, "inlet: {}", words(fault)),
             Self::Firewall(filter) => write!(to, "firewall: {}", words(filter)),
             plain => to.write_str(&words(plain)),
         }

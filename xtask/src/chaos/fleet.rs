@@ -72,10 +72,11 @@ impl Fleet {
         Ok(())
     }
 
-    /// Sends TERM to each member that runs a command.
-    pub fn stop_working(&self) {
-        for tree in self.members.iter().map(Member::tree).filter(|tree| is_working(tree)) {
-            tree[0].signal(Signal::TERM);
+    /// Sends TERM to each member that has work.
+    pub fn stop_working(&self, workload: &dyn Workload) {
+        let hosts = workload.working_hosts();
+        for member in self.members.iter().filter(|member| member.has_work(hosts.as_deref())) {
+            member.tree().first().inspect(|wrapper| _ = wrapper.signal(Signal::TERM));
         }
     }
 
@@ -100,6 +101,11 @@ impl Member {
         self.process.as_ref().map_or_else(Vec::new, |process| process::tree(&process.0))
     }
 
+    /// Whether it is on one of the working `hosts`, or without those, whether it runs a command.
+    pub fn has_work(&self, hosts: Option<&[usize]>) -> bool {
+        hosts.map_or_else(|| is_working(&self.tree()), |hosts| hosts.contains(&self.host))
+    }
+
     fn start(&mut self, host: &Host, workload: &dyn Workload, journal: &Journal) -> Result<()> {
         let log = File::options().create(true).append(true).open(&self.log)?;
         let arguments = workload.member(self.host, self.role, &mut self.rng);
@@ -112,7 +118,7 @@ impl Member {
     }
 }
 
-pub fn is_working(tree: &[Process]) -> bool {
+fn is_working(tree: &[Process]) -> bool {
     tree.iter().any(|process| process.depth == COMMAND)
 }
 

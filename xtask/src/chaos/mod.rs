@@ -14,6 +14,7 @@ mod leases;
 mod network;
 mod nodes;
 mod operator;
+mod queues;
 mod schedule;
 mod store;
 mod workload;
@@ -38,6 +39,7 @@ use self::journal::Journal;
 use self::leases::Leases;
 use self::nodes::Nodes;
 use self::operator::Operator;
+use self::queues::Queues;
 use self::schedule::Schedule;
 use self::store::Store;
 use self::workload::{Audit, Workload};
@@ -53,6 +55,8 @@ const TICK: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long the kinds of fault that have hit too seldom are dealt again, after the time is up.
 const OVERTIME: Duration = Duration::from_secs(20);
+/// A workload that has not done enough stays under faults for at most this many times as long.
+const MOST_STRETCH: u32 = 10;
 /// The folder with the history and the logs.
 const RECORDS: &str = "records";
 
@@ -67,6 +71,9 @@ pub struct Options {
     /// How long to inject faults
     #[arg(long, value_name = "N", default_value = "60")]
     seconds: u32,
+    /// For `queues`: how many to pass in that time. Faults go on until they have passed
+    #[arg(long, value_name = "N", default_value = "1000000")]
+    messages: u64,
     /// Picks the faults and the workload [default: a random one]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -89,6 +96,8 @@ enum WorkloadKind {
     Nodes,
     /// `tenure serve`, with a crontab
     Cron,
+    /// `tenure serve`, with clients of its queues
+    Queues,
 }
 
 /// All that faults act on.
@@ -140,7 +149,8 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
     ensure!(stalled.is_empty(), "{}; is the machine overloaded?", stalled.join(", "));
     let faulty = Duration::from_secs(options.seconds.into());
     let start = Instant::now();
-    while start.elapsed() < faulty {
+    let limit = |lab: &Lab| faulty * if lab.workload.has_done_enough() { 1 } else { MOST_STRETCH };
+    while start.elapsed() < limit(&lab) {
         schedule.step(&mut lab)?;
         lab.tick()?;
     }
@@ -148,14 +158,16 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
         schedule.catch_up(&mut lab, faulty)?;
         lab.tick()?;
     }
+    let mut violations = lab.workload.audit_faulty_time();
     schedule.heal(&mut lab)?;
-    let mut violations = lab.demand_progress("after healing")?;
+    violations.extend(lab.demand_progress("after healing")?);
     violations.extend(lab.demand_order("after healing")?);
     let moves = lab.workload.audit_moves(faulty);
     // The holders may be well and every standby stuck.
-    lab.fleet.stop_working();
+    lab.fleet.stop_working(lab.workload.as_ref());
     violations.extend(lab.demand_progress("after the holders were stopped")?);
     violations.extend(lab.demand_order("after the holders were stopped")?);
+    violations.extend(lab.demand("unfinished", |workload| workload.wind_down())?);
     lab.fleet.stop_all();
     lab.store.save_log(&records)?;
 
@@ -182,8 +194,8 @@ impl Lab {
     fn build(options: &Options, inside: &Inside, records: &Path, rng: &mut Rng) -> Result<Self> {
         let journal = Journal::open(&records.join("history.jsonl"))?;
         let store = Store::start(options.store, inside)?;
-        let hosts: Result<Vec<_>> =
-            (0..HOSTS).map(|number| Host::build(number, &store, inside)).collect();
+        let hosts = (0..HOSTS).map(|number| Host::build(number, &store, inside));
+        let hosts: Vec<_> = hosts.collect::<Result<_>>()?;
         let (url, plant) = (store.url(), options.plant);
         let workload: Box<dyn Workload> = match options.workload {
             WorkloadKind::Leases => Box::new(Leases::start(url, &journal, plant, rng.fork())?),
@@ -191,10 +203,13 @@ impl Lab {
             WorkloadKind::Nodes => {
                 Box::new(Nodes::start(url, &journal, plant, inside, rng.fork())?)
             }
+            WorkloadKind::Queues => {
+                Box::new(Queues::start(url, &hosts, &journal, options, rng.fork())?)
+            }
         };
         let fleet = Fleet::new(HOSTS.into(), workload.roles(), records, rng);
         let operator = Operator::new(records)?;
-        Ok(Self { fleet, hosts: hosts?, store, workload, operator, journal })
+        Ok(Self { fleet, hosts, store, workload, operator, journal })
     }
 
     fn tick(&mut self) -> Result<()> {

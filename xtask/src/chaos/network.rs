@@ -5,6 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::net::Ipv4Addr;
 use std::process::Command;
 use std::time::Duration;
 
@@ -26,6 +27,8 @@ pub enum Filter {
 }
 
 pub struct Network {
+    /// A loopback address of the host, which the sandbox reaches over the wire.
+    pub address: Ipv4Addr,
     /// Keeps the namespace alive.
     anchor: Family,
     /// The sandbox's end of the wire, and the firewall table for it.
@@ -40,21 +43,24 @@ impl Network {
         wait_until("a host has its namespace", Duration::from_secs(10), || {
             Ok(fs::read_link(format!("/proc/{id}/ns/net"))? != own)
         })?;
-        let network = Self { anchor, link: format!("host{number}") };
-        let link = &network.link;
         // From the block that is set aside for documentation.
         let [near, far] = [1, 2].map(|end| format!("192.0.2.{}", number * 4 + end));
+        let address = Ipv4Addr::new(127, 0, 1, number + 1);
+        let network = Self { address, anchor, link: format!("host{number}") };
+        let link = &network.link;
         let near_end = format!(
             "ip link add {link} type veth peer name wire netns {id}
              ip address add {near}/30 dev {link}
              echo 1 > /proc/sys/net/ipv4/conf/{link}/route_localnet
-             ip link set {link} up"
+             ip link set {link} up
+             ip route add {address} dev {link} src {near} table local"
         );
         let far_end = format!(
             "ip address add {far}/30 dev wire
              echo 1 > /proc/sys/net/ipv4/conf/wire/route_localnet
              ip link set wire up
              ip address add {LISTENING_ADDRESS}/32 dev wire
+             ip address add {address}/32 dev wire
              ip route add 127.0.0.1 via {near} src {far}"
         );
         run(Command::new("sh").args(["-ec", &near_end])).context("cannot make a veth pair")?;

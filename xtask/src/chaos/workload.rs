@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
+use tenure_lab::Relay;
 
 use super::faults::Fault;
 
@@ -62,6 +63,31 @@ pub trait Workload {
     /// The host whose member coordinates the others, if that can be told just now.
     fn coordinator(&self) -> Option<usize> {
         None
+    }
+
+    /// The hosts that have work just now, if commands do not show that.
+    fn working_hosts(&self) -> Option<Vec<usize>> {
+        None
+    }
+
+    /// The relay through which a host's member is reached, if it serves anybody.
+    fn inlet(&self, _host: usize) -> Option<&Relay> {
+        None
+    }
+
+    /// Whether the faults may end when their time is up.
+    fn has_done_enough(&self) -> bool {
+        true
+    }
+
+    /// What was too little when the faults ended.
+    fn audit_faulty_time(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Starts no more work, and says what is unfinished.
+    fn wind_down(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     /// Whether a descendant of a command there may leave its process group.

@@ -7,6 +7,7 @@ mod configuring;
 mod failover;
 mod features;
 mod limits;
+mod outbox;
 mod specification;
 mod stock_clients;
 mod stomp;
