@@ -112,7 +112,7 @@ impl Workload for Queues {
 
     fn member(&self, host: usize, _: usize, _: &mut Rng) -> Vec<OsString> {
         let ttl = tenure::format_duration(LEASE_DURATION);
-        let is_apart = self.plant == Some(Plant::Overlap) && host == 0;
+        let is_apart = self.plant == Some(Plant::Overlap) && self.clients.ledger().received() > 0;
         let cluster = if is_apart { "apart" } else { "default" };
         let mut arguments = words(&format!("serve --ttl {ttl} --cluster {cluster}"));
         arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --config")));
