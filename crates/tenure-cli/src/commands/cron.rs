@@ -9,7 +9,7 @@ use tenure::{Escaped, Name, format_duration};
 
 use crate::answers::{JobOrder, JobOrdered};
 use crate::args::{CronCheck, CronCommand};
-use crate::crontab::{self, Entry, Source};
+use crate::crontab::{self, Entry, Purpose, Source};
 use crate::failure::{self, Failure, Result};
 use crate::output;
 use crate::settings::Settings;
@@ -35,7 +35,8 @@ struct Explained<'a> {
 /// Needs no store, and none of the users that the file names.
 pub fn check(check: CronCheck, json: bool) -> Result<u8> {
     let sources: Vec<_> = check.files.into_iter().map(|it| Source::new(it, check.system)).collect();
-    let (entries, from) = (crontab::read(&sources)?, check.from.unwrap_or_else(Timestamp::now));
+    let entries = crontab::read(&sources, Purpose::Explain)?.entries;
+    let from = check.from.unwrap_or_else(Timestamp::now);
     for (name, entry) in &entries {
         _ = entry.job(name, |_| async { Exit::success() })?;
     }

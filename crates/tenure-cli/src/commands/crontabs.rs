@@ -1,7 +1,8 @@
 //! A node's crontabs: loading them, and noticing when they change.
 
 use std::cell::RefCell;
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use tenure::node::Node;
 
 use crate::args::Crontabs;
 use crate::config::ConfigFile;
-use crate::crontab::{self, Runner, Source, Stamp};
+use crate::crontab::{self, Contents, Purpose, Runner, Source, Stamp};
 use crate::failure::{Failure, Result};
 use crate::log;
 
@@ -22,6 +23,8 @@ pub struct Loader {
     options: Crontabs,
     pub runner: Arc<Runner>,
     in_force: RefCell<Choices>,
+    /// Which files of the running crontab were blank.
+    was_blank: RefCell<BTreeMap<PathBuf, bool>>,
     /// The files as they were when last read, whether or not they were taken.
     read: RefCell<Stamp>,
 }
@@ -39,11 +42,24 @@ pub struct Loaded {
     choices: Choices,
     crontab: Crontab,
     count: usize,
+    is_blank: BTreeMap<PathBuf, bool>,
+}
+
+impl Loaded {
+    fn is_all_blank(&self) -> bool {
+        self.is_blank.values().all(|&is_blank| is_blank)
+    }
 }
 
 impl Loader {
     pub fn new(options: Crontabs, runner: Arc<Runner>) -> Self {
-        Self { options, runner, in_force: RefCell::default(), read: RefCell::default() }
+        Self {
+            options,
+            runner,
+            in_force: RefCell::default(),
+            was_blank: RefCell::default(),
+            read: RefCell::default(),
+        }
     }
 
     /// `None` for a node without a crontab.
@@ -70,23 +86,48 @@ impl Loader {
             self.changed().await;
             let choices = self.in_force.borrow().clone();
             match self.read(choices) {
-                // One host's full disk must not end the jobs of the whole cluster.
-                Ok(_) if self.read.borrow().is_blank() => {
-                    log::warn(
-                        "the crontab is now empty; the running one stays in force until a HUP",
-                    );
-                }
-                Ok(loaded) => node.set_crontab(self.adopt(loaded)),
+                Ok(loaded) => match self.emptied(&loaded) {
+                    Some(what) => {
+                        log::warn(format!(
+                            "{what} is now empty; the running crontab stays in force until a HUP"
+                        ));
+                    }
+                    None => node.set_crontab(self.adopt(loaded)),
+                },
                 Err(failure) => log::warn(format!("{failure}; the running crontab stays in force")),
             }
         }
     }
 
-    pub fn adopt(&self, Loaded { choices, crontab, count }: Loaded) -> Crontab {
+    /// What a node starts with. A blank crontab would displace the one in force, so the node goes
+    /// without until its files change.
+    pub fn adopt_first(&self, loaded: Loaded) -> Option<Crontab> {
+        if !loaded.is_all_blank() {
+            return Some(self.adopt(loaded));
+        }
+        log::warn("the crontab is empty; this node has none until that changes, or until a HUP");
+        self.in_force.replace(loaded.choices);
+        None
+    }
+
+    pub fn adopt(&self, Loaded { choices, crontab, count, is_blank }: Loaded) -> Crontab {
         let mode = if choices.shadow { "; in shadow mode, none of them runs" } else { "" };
         log::info(format!("read the crontab: version {}, jobs: {count}{mode}", crontab.version()));
         self.in_force.replace(choices);
+        self.was_blank.replace(is_blank);
         crontab
+    }
+
+    /// What has lost all of its text. One host's full disk must not end jobs in the whole cluster.
+    fn emptied(&self, loaded: &Loaded) -> Option<String> {
+        if loaded.is_all_blank() {
+            return Some("the crontab".to_owned());
+        }
+        let was_blank = self.was_blank.borrow();
+        let mut files = loaded.is_blank.iter();
+        let found =
+            files.find(|&(file, &is_blank)| is_blank && was_blank.get(file) == Some(&false));
+        found.map(|(file, _)| file.display().to_string())
     }
 
     /// Resolves when the files differ from what was last read.
@@ -116,7 +157,7 @@ impl Loader {
             .filter(|it| choices.sources.contains(it))
             .try_for_each(Source::check_rereadable)?;
         let stamp = Stamp::of(&choices.sources);
-        let entries = crontab::read(&choices.sources)?;
+        let Contents { entries, is_blank } = crontab::read(&choices.sources, Purpose::Run)?;
         let count = entries.len();
         let mut crontab = self.runner.crontab(entries)?;
         self.read.replace(stamp);
@@ -127,6 +168,7 @@ impl Loader {
             crontab: if choices.shadow { crontab.shadow() } else { crontab },
             choices,
             count,
+            is_blank,
         })
     }
 }

@@ -92,8 +92,8 @@ impl Server<'_> {
         if let Some(queues) = queues {
             builder = builder.component(Name::new("queues").map_err(Failure::usage)?, queues);
         }
-        if let Some(loaded) = crontab {
-            builder = builder.crontab(self.crontabs.adopt(loaded));
+        if let Some(crontab) = crontab.and_then(|loaded| self.crontabs.adopt_first(loaded)) {
+            builder = builder.crontab(crontab);
         }
         for (key, value) in &file.labels {
             builder = builder.label(key.clone(), value.clone());

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use super::{Purpose, trust};
 use crate::failure::{Failure, Result};
 use crate::log;
 
@@ -49,15 +50,19 @@ impl Source {
         Err(self.refusal("it is not a file that can be read again"))
     }
 
-    pub(super) fn contents(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let file = File::open(&self.path).map(|file| file.take(MAX_FILE_BYTES + 1));
-        match file.and_then(|mut file| file.read_to_end(&mut bytes)) {
-            Ok(count) if count as u64 > MAX_FILE_BYTES => {
+    pub(super) fn contents(&self, purpose: Purpose) -> Result<Vec<u8>> {
+        let read = || {
+            let (file, mut bytes) = (File::open(&self.path)?, Vec::new());
+            if purpose == Purpose::Run {
+                trust::check_file(&file, &self.path)?;
+            }
+            file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map(|_| bytes)
+        };
+        match read() {
+            Ok(bytes) if bytes.len() as u64 > MAX_FILE_BYTES => {
                 Err(self.refusal("it is larger than 16 MiB"))
             }
-            Ok(_) => Ok(bytes),
-            Err(error) => Err(self.refusal(error)),
+            read => read.map_err(|error| self.refusal(error)),
         }
     }
 
@@ -94,9 +99,12 @@ impl Source {
 }
 
 /// Each file once, however often it is named.
-pub fn list(sources: &[Source]) -> Result<Vec<Source>> {
+pub fn list(sources: &[Source], purpose: Purpose) -> Result<Vec<Source>> {
     let (mut files, mut seen) = (Vec::new(), HashSet::new());
     for source in sources {
+        if purpose == Purpose::Run && source.path.is_dir() {
+            trust::check_folder(&source.path).map_err(|error| source.refusal(error))?;
+        }
         for (path, counts) in source.files().map_err(|error| source.refusal(error))? {
             if !counts {
                 log::warn(format!("passing over {} because of its name", path.display()));
@@ -116,10 +124,5 @@ impl Stamp {
             Some((path, found.ino(), found.size(), found.ctime(), found.ctime_nsec()))
         });
         Self(stamps.collect())
-    }
-
-    /// Whether there is not one byte, as after a copy that failed.
-    pub fn is_blank(&self) -> bool {
-        self.0.iter().all(|&(_, _, size, ..)| size == 0)
     }
 }

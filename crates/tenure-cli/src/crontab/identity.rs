@@ -55,7 +55,8 @@ pub fn name(entries: Vec<Entry>) -> Result<Vec<(Name, Entry)>> {
         Some(name) => name.as_str().to_owned(),
         None => format!("{}-{}", program(&entry.command), hex(&entry.work()[..6])),
     };
-    let mut names: Vec<String> = entries.iter().map(first).collect();
+    let families: Vec<String> = entries.iter().map(first).collect();
+    let mut names = families.clone();
     for difference in [Entry::timing, Entry::setting] {
         let mut counts = HashMap::<String, usize>::new();
         names.iter().for_each(|name| *counts.entry(name.clone()).or_default() += 1);
@@ -67,7 +68,7 @@ pub fn name(entries: Vec<Entry>) -> Result<Vec<(Name, Entry)>> {
     }
     let mut seen = HashMap::new();
     let mut named: Vec<(Name, Entry)> = Vec::with_capacity(entries.len());
-    for (mut name, entry) in names.into_iter().zip(entries) {
+    for ((mut name, family), mut entry) in names.into_iter().zip(families).zip(entries) {
         let (first, count) = seen.entry(name.clone()).or_insert((named.len(), 0));
         *count += 1;
         if let Some((_, Entry { file, line, .. })) = named.get(*first) {
@@ -76,6 +77,9 @@ pub fn name(entries: Vec<Entry>) -> Result<Vec<(Name, Entry)>> {
                 return Err(entry.refusal(taken));
             }
             name += &format!("-{count}");
+        }
+        if name != family {
+            entry.options.family = Some(Name::new(family).map_err(|error| entry.refusal(error))?);
         }
         named.push((Name::new(name).map_err(|error| entry.refusal(error))?, entry));
     }

@@ -136,7 +136,7 @@ impl Reader {
 }
 
 /// Files that were joined together have a byte-order mark in the middle.
-fn trim(line: &str) -> &str {
+pub fn trim(line: &str) -> &str {
     line.trim_start_matches('\u{feff}').trim_ascii()
 }
 

@@ -6,10 +6,12 @@ mod lines;
 mod mail;
 mod options;
 mod runner;
+mod trust;
 mod variables;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use tenure::Name;
@@ -43,13 +45,30 @@ impl Entry {
     }
 }
 
-/// The jobs of `sources` with their names, in the order of the files.
-pub fn read(sources: &[Source]) -> Result<Vec<(Name, Entry)>> {
-    let mut reader = lines::Reader::default();
-    for file in files::list(sources)? {
-        reader.read(&file, &file.contents()?)?;
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Explain,
+    /// Files that others can change are refused.
+    Run,
+}
+
+/// What some sources hold.
+pub struct Contents {
+    /// The jobs with their names, in the order of the files.
+    pub entries: Vec<(Name, Entry)>,
+    /// Each file, with whether it has nothing but blanks, as after a copy that failed.
+    pub is_blank: BTreeMap<PathBuf, bool>,
+}
+
+pub fn read(sources: &[Source], purpose: Purpose) -> Result<Contents> {
+    let (mut reader, mut is_blank) = (lines::Reader::default(), BTreeMap::new());
+    for file in files::list(sources, purpose)? {
+        let bytes = file.contents(purpose)?;
+        reader.read(&file, &bytes)?;
+        is_blank
+            .insert(file.path, str::from_utf8(&bytes).is_ok_and(|it| lines::trim(it).is_empty()));
     }
-    identity::name(reader.entries)
+    Ok(Contents { entries: identity::name(reader.entries)?, is_blank })
 }
 
 fn refusal(file: &Path, line: usize, cause: impl Display) -> Failure {

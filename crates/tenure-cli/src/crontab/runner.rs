@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +14,7 @@ use tokio::sync::RwLock;
 use super::{Entry, mail};
 use crate::failure::Result;
 use crate::log;
-use crate::supervise::{Account, Chore, Crew, Done, Output, Pack, Plan};
+use crate::supervise::{Account, Chore, Crew, Cut, Done, Output, Pack, Plan};
 
 /// How long `sendmail` may take, and the command that is run on a failure.
 const ERRAND_TIME: Duration = Duration::from_secs(60);
@@ -37,20 +36,12 @@ impl Runner {
         Arc::new(Self { crew, duration, sendmail, mailing: Arc::default() })
     }
 
-    /// Refuses a line that this node could not run, or should not.
+    /// Refuses a line that this node could not run.
     pub fn crontab(self: &Arc<Self>, entries: Vec<(Name, Entry)>) -> Result<Crontab> {
-        let (mut users, mut files) = (BTreeSet::new(), BTreeSet::new());
+        let mut users = BTreeSet::new();
         for (_, entry) in &entries {
-            let Some(user) = &entry.user else { continue };
-            if users.insert(user) {
+            if let Some(user) = entry.user.as_ref().filter(|&user| users.insert(user)) {
                 Account::find(Some(user)).map_err(|error| entry.refusal(error))?;
-            }
-            if files.insert(&entry.file)
-                && entry.file.metadata().is_ok_and(|it| it.mode() & 0o002 != 0)
-            {
-                return Err(
-                    entry.refusal("anyone can write to this system file; run chmod o-w on it")
-                );
             }
         }
         let jobs = entries.into_iter().map(|(name, entry)| self.job(&name, Arc::new(entry)));
@@ -83,14 +74,17 @@ impl Runner {
         };
         let mut plan = self.plan(&entry, &run, entry.in_shell(&entry.command), chore);
         plan.policy.finish_on_loss = run.outlives_lease();
-        let (outcome, output) = match self.crew.run(plan, run.term(), run.stopping()).await {
-            Done::Finished(outcome, output) => (outcome, output),
+        let (outcome, output, cut) = match self.crew.run(plan, run.term(), run.stopping()).await {
+            Done::Finished(outcome, output, cut) => (outcome, output, cut),
             Done::Withdrawn => return Exit::interrupted(),
             Done::Failed(cause) => return Exit::failure(cause),
         };
-        let exit = match outcome.stopped {
-            Some(StopReason::Lease | StopReason::Asked) => Exit::interrupted(),
-            _ => Exit::status(outcome.status.into()),
+        let exit = Exit::status(outcome.status.into());
+        let exit = match (cut, outcome.stopped) {
+            (Some(Cut::Timeout), _) => exit.timed_out(),
+            (_, Some(StopReason::Lease | StopReason::Asked)) => Exit::interrupted(),
+            (None, None) => exit.unprompted(),
+            _ => exit,
         };
         let exit = exit.with_output(&output.text);
         if is_mailed && !output.text.is_empty() {
@@ -171,8 +165,8 @@ fn errand(entry: &Entry, input: String) -> Chore {
 /// Nobody else hears of an errand that went wrong.
 fn report(run: &Run, errand: &str, done: Done) {
     let cause = match done {
-        Done::Finished(Outcome { status: 0, .. }, _) => return,
-        Done::Finished(Outcome { status, .. }, output) => {
+        Done::Finished(Outcome { status: 0, .. }, ..) => return,
+        Done::Finished(Outcome { status, .. }, output, _) => {
             format!("it exited with status {status}: {}", output.text.trim())
         }
         Done::Withdrawn => "it was stopped".to_owned(),

@@ -26,8 +26,15 @@ pub struct Chore {
     pub input: String,
     /// How many bytes to keep of the end of its output.
     pub keep: usize,
-    /// Its node stops it on time. This is for when the node has died.
+    /// The guard keeps it, whatever becomes of the node.
     pub timeout: Option<Duration>,
+}
+
+/// What cut a chore short, other than its lease.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Cut {
+    Timeout,
+    Order,
 }
 
 /// The end of what a command wrote to stdout and stderr.

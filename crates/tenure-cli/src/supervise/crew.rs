@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use super::link::{GuardProcess, Messenger};
 use super::protocol::{Ending, Order, Report};
-use super::{Output, Pack, Plan};
+use super::{Cut, Output, Pack, Plan};
 use crate::log;
 
 const MOST_IDLE: usize = 64;
@@ -33,7 +33,7 @@ struct Hand {
 
 /// How a chore ended.
 pub enum Done {
-    Finished(Outcome, Output),
+    Finished(Outcome, Output, Option<Cut>),
     /// It was told to stop, or its lease ended, before it began.
     Withdrawn,
     /// The cause names no command.
@@ -149,13 +149,13 @@ async fn follow(
     mut messenger: Option<Messenger<'_>>,
     mut stop: impl Future + Unpin,
 ) -> Option<(Done, bool)> {
-    let (mut stopping, mut output, mut is_free) = (false, Output::default(), true);
+    let (mut stopping, mut captured, mut is_free) = (false, Default::default(), true);
     loop {
         let order = OptionFuture::from(messenger.as_mut().map(Messenger::next));
         tokio::select! {
             report = guard.channel.receive() => match report? {
-                Report::Captured { output: captured, stays } => (output, is_free) = (captured, !stays),
-                Report::Ended(ending) => return Some((conclude(ending, output), is_free)),
+                Report::Captured { output, cut, stays } => (captured, is_free) = ((output, cut), !stays),
+                Report::Ended(ending) => return Some((conclude(ending, captured), is_free)),
                 Report::LeftBehind => log::warn(super::link::LEFT_BEHIND),
                 Report::Suspended { .. } => {}
             },
@@ -169,9 +169,9 @@ async fn follow(
     }
 }
 
-fn conclude(ending: Ending, output: Output) -> Done {
+fn conclude(ending: Ending, (output, cut): (Output, Option<Cut>)) -> Done {
     match ending {
-        Ending::Finished(outcome) => Done::Finished(outcome, output),
+        Ending::Finished(outcome) => Done::Finished(outcome, output, cut),
         Ending::TooLate => Done::Withdrawn,
         Ending::NotStarted { cause, .. } => Done::Failed(format!("it could not start: {cause}")),
     }

@@ -53,6 +53,9 @@ impl Guard {
         if brief.descriptors.is_some() {
             linux::limit_descriptors(brief.descriptors);
         }
+        if brief.plan.chore.is_some() {
+            linux::withhold_descriptors()?;
+        }
         while let Some((token, valid_until)) = self.next_start().await {
             brief = self.next_brief.take().unwrap_or(brief);
             let job = Job::start(&brief, token, valid_until);
@@ -104,14 +107,14 @@ impl Guard {
     /// Returns how the run ended, and whether it has left processes that are to go on.
     async fn supervise(&mut self, mut job: Job<'_>) -> (Ending, bool) {
         loop {
-            if let Some(ending) = job.act(self.orphaned) {
-                let stays = job.left_running;
+            if let Some(ending) = job.act() {
+                let (cut, stays) = (job.cut, job.left_running);
                 if let Some(capture) = job.capture.take() {
-                    self.channel.send(&Report::Captured { output: capture.finish(), stays });
+                    self.channel.send(&Report::Captured { output: capture.finish(), cut, stays });
                 }
                 return (ending, stays);
             }
-            let deadline = job.next_deadline(self.orphaned);
+            let deadline = job.next_deadline();
             tokio::select! {
                 biased;
                 _ = self.children.recv() => job.reap().iter().for_each(|it| self.channel.send(it)),

@@ -14,7 +14,7 @@ use tenure::supervise::{Action, Supervisor};
 use tenure::{Clock, Moment, Store, Token};
 
 use super::Plan;
-use super::chore::{Account, Capture};
+use super::chore::{Account, Capture, Cut};
 use super::linux::{self, Backstop, Tripwire};
 use super::protocol::{Brief, Ending, Report};
 use super::terminal::Terminal;
@@ -29,6 +29,7 @@ pub struct Job<'a> {
     /// The exit status of a chore's shell. The chore lasts until its output is closed too.
     held_status: Option<u8>,
     timeout_at: Option<Moment>,
+    pub cut: Option<Cut>,
     environment: Environment<'a>,
     /// The command's first process, whose id also names its group.
     leader: Pid,
@@ -137,6 +138,7 @@ impl<'a> Job<'a> {
             capture,
             left_running: false,
             held_status: None,
+            cut: None,
             timeout_at: chore.and_then(|chore| chore.timeout).map(|timeout| now + timeout),
             environment,
             leader: Pid::from_child(&child),
@@ -164,6 +166,7 @@ impl<'a> Job<'a> {
     /// that asks a program to reload or reopen to that program alone.
     pub fn forward(&mut self, number: i32) {
         match Signal::from_named_raw(number) {
+            Some(Signal::TERM) if self.capture.is_some() => self.cut_short(Cut::Order),
             Some(Signal::TERM) => self.supervisor.handle_terminate(Clock::SYSTEM.now()),
             Some(signal @ (Signal::INT | Signal::QUIT | Signal::TSTP | Signal::WINCH)) => {
                 self.signal_group(signal);
@@ -247,15 +250,25 @@ impl<'a> Job<'a> {
         Some(Report::LeftBehind)
     }
 
-    pub fn next_deadline(&self, orphaned: bool) -> Option<Moment> {
-        let timeout = self.timeout_at.filter(|_| orphaned);
-        timeout.into_iter().chain(self.supervisor.next_deadline()).min()
+    /// Stops a chore, unless it has ended or is being stopped.
+    fn cut_short(&mut self, cut: Cut) {
+        // This process may have been paused while the chore ended.
+        self.reap();
+        let is_over = self.leader_reaped && self.held_status.is_none();
+        if !is_over && !self.ending && self.cut.is_none() {
+            self.cut = Some(cut);
+            self.supervisor.handle_terminate(Clock::SYSTEM.now());
+        }
+    }
+
+    pub fn next_deadline(&self) -> Option<Moment> {
+        self.timeout_at.into_iter().chain(self.supervisor.next_deadline()).min()
     }
 
     /// Does what is due. Returns how the run ended, once it has.
-    pub fn act(&mut self, orphaned: bool) -> Option<Ending> {
-        if self.timeout_at.take_if(|at| orphaned && *at <= Clock::SYSTEM.now()).is_some() {
-            self.supervisor.handle_terminate(Clock::SYSTEM.now());
+    pub fn act(&mut self) -> Option<Ending> {
+        if self.timeout_at.take_if(|at| *at <= Clock::SYSTEM.now()).is_some() {
+            self.cut_short(Cut::Timeout);
         }
         while let Some(action) = self.supervisor.poll_action(Clock::SYSTEM.now()) {
             match action {

@@ -127,6 +127,18 @@ pub fn inherit(descriptor: RawFd, kind: &str) -> io::Result<OwnedFd> {
     Ok(descriptor)
 }
 
+/// Keeps all that this process has inherited, but for the three standard streams, from its children.
+pub fn withhold_descriptors() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        let number = entry?.file_name().to_str().and_then(|name| name.parse::<RawFd>().ok());
+        if let Some(descriptor) = number.filter(|&it| it > libc::STDERR_FILENO) {
+            // SAFETY: it takes plain integers, and closes nothing in this process.
+            check(unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) })?;
+        }
+    }
+    Ok(())
+}
+
 /// The guard's end of [`guard_command`].
 pub fn become_guard(socket: RawFd) -> io::Result<UnixStream> {
     let socket = inherit(socket, "socket:")?;

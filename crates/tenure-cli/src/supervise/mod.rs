@@ -26,7 +26,7 @@ mod terminal;
 mod tree;
 mod wrapper;
 
-pub use self::chore::{Account, Chore, Output};
+pub use self::chore::{Account, Chore, Cut, Output};
 pub use self::crew::{Crew, Done};
 pub use self::pack::Pack;
 pub use self::plan::{HealthCheck, Plan, shell};

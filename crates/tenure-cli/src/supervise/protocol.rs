@@ -14,7 +14,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
 use super::roll::Mark;
-use super::{Output, Plan};
+use super::{Cut, Output, Plan};
 use crate::settings::Settings;
 
 /// Where the lease is. It travels on the socket because the URL may hold a password.
@@ -94,7 +94,7 @@ pub enum Report {
     /// The command has ended by itself, and what it left running is being stopped.
     LeftBehind,
     /// Comes before a chore's end. The guard `stays` if the chore left processes in the background.
-    Captured { output: Output, stays: bool },
+    Captured { output: Output, cut: Option<Cut>, stays: bool },
     /// No process of the command is left, unless the guard stays.
     Ended(Ending),
 }

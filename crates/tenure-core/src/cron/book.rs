@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::keys::JobKey;
 use super::state::JobState;
 use super::ticks::Ticks;
-use super::{CrontabVersion, JobSpec, Jobs, Options, Schedule, When};
+use super::{CrontabVersion, JobSpec, Jobs, Options, Schedule, When, digest};
+use crate::node::keys::encode;
 use crate::rules::WallTime;
 use crate::{Epoch, Name};
 
@@ -89,6 +90,12 @@ pub(super) struct Listed {
     /// Earlier timetables, while some of their ticks may be unrecorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub former: Vec<Stretch>,
+    /// A few bits of its revision and options, by which it is known under a new name.
+    #[serde(default)]
+    pub mark: u16,
+    /// The earlier name whose lease it has kept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Name>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -102,7 +109,8 @@ impl Listed {
     pub fn new(spec: &JobSpec, since: WallTime) -> Self {
         let (name, options) = (spec.name.clone(), spec.options.clone());
         let timetable = Some(Timetable::of(&spec.when));
-        Self { name, timetable, options, since, former: Vec::new() }
+        let mark = digest(&encode(&(spec.revision, Options { family: None, ..options.clone() })));
+        Self { name, timetable, options, since, former: Vec::new(), mark: mark as u16, lease: None }
     }
 
     /// Carries over what `old` has left to account for.

@@ -94,6 +94,10 @@ pub struct Options {
     pub labels: BTreeMap<Name, Name>,
     /// Whether it runs on every node that has it, instead of once in the cluster.
     pub local: bool,
+    /// For names that are made from a crontab's lines: what this one would be without the others.
+    /// A job that replaces one of its family takes over its pause, and does not overlap with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub family: Option<Name>,
 }
 
 impl Default for Options {
@@ -110,6 +114,7 @@ impl Default for Options {
             jitter: Duration::ZERO,
             labels: BTreeMap::new(),
             local: false,
+            family: None,
         }
     }
 }

@@ -18,6 +18,7 @@
 
 mod book;
 mod clock;
+mod heirs;
 mod history;
 mod job;
 pub mod keys;

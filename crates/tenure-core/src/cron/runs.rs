@@ -50,9 +50,18 @@ impl fmt::Display for StopCause {
 pub struct Exit {
     failed: bool,
     interrupted: bool,
+    witnessed: Option<Witnessed>,
     status: Option<i32>,
     reason: Option<String>,
     output: String,
+}
+
+/// What the job saw of its end. That counts for more than what its node, which may have been paused,
+/// came to ask of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Witnessed {
+    TimedOut,
+    Unprompted,
 }
 
 impl Exit {
@@ -78,6 +87,16 @@ impl Exit {
     /// It stopped of its own accord, because its lease was ending.
     pub fn interrupted() -> Self {
         Self { interrupted: true, ..Self::default() }
+    }
+
+    /// Adds that it kept the time itself, and was stopped for its timeout.
+    pub fn timed_out(self) -> Self {
+        Self { witnessed: Some(Witnessed::TimedOut), ..self }
+    }
+
+    /// Adds that it had ended before any request to stop reached it, so its own outcome stands.
+    pub fn unprompted(self) -> Self {
+        Self { witnessed: Some(Witnessed::Unprompted), ..self }
     }
 
     /// Adds what it printed, of which the tail is stored as text.
@@ -191,6 +210,8 @@ pub(super) struct Claimed {
     pub open: Open,
     pub claim: Claim,
     pub job: Name,
+    /// What its lease is named after, if the job forbids overlap.
+    pub lease: Name,
     pub host: Option<Name>,
     pub options: Options,
     /// Its instant with its jitter.
@@ -231,7 +252,8 @@ pub(super) struct Runs {
 impl Claimed {
     fn lease(&self) -> Name {
         let Claim { tick, cause, attempt, .. } = self.claim;
-        let mut name = format!("{RUN_LEASES}{}", self.job.as_str());
+        let job = if self.options.overlap == Overlap::Allow { &self.job } else { &self.lease };
+        let mut name = format!("{RUN_LEASES}{}", job.as_str());
         if let Some(host) = self.host.as_ref().map(Name::as_str) {
             name += &format!("@{}", &host[..host.floor_char_boundary(200)]);
         }
@@ -277,7 +299,12 @@ impl Runs {
         let Run { claimed, started, .. } = self.active.remove(&id)?;
         let (since, wall) = started?;
         claimed.options.timeout.map(|timeout| self.timeouts.remove(&(since + timeout, id)));
-        let stopped = stopped.or(exit.interrupted.then_some(StopCause::Lease));
+        let is_cancelled = stopped == Some(StopCause::Cancelled);
+        let stopped = match exit.witnessed {
+            Some(Witnessed::TimedOut) => Some(StopCause::TimedOut),
+            Some(Witnessed::Unprompted) => None,
+            None => stopped.or(exit.interrupted.then_some(StopCause::Lease)),
+        };
         let outcome = match stopped {
             Some(StopCause::TimedOut) => Outcome::TimedOut,
             Some(_) => Outcome::Cancelled,
@@ -287,7 +314,7 @@ impl Runs {
         let may_retry = claimed.open.failed_on.len() < claimed.options.retries as usize;
         let sequel = match stopped {
             Some(StopCause::Lease | StopCause::Shutdown) => Sequel::Rerun,
-            _ if outcome.is_failure() && may_retry => Sequel::Retry,
+            _ if outcome.is_failure() && may_retry && !is_cancelled => Sequel::Retry,
             _ => Sequel::Nothing,
         };
         let record = RunRecord {
@@ -324,6 +351,13 @@ impl Runs {
         let chosen = self.active.iter().filter(|(_, run)| !only_unstarted || run.started.is_none());
         for id in chosen.map(|(&id, _)| id).collect::<Vec<_>>() {
             self.stop(id, cause);
+        }
+    }
+
+    pub fn stop_those_of_start(&mut self) {
+        let chosen = self.active.iter().filter(|(_, run)| run.claimed.claim.cause == Cause::Start);
+        for id in chosen.map(|(&id, _)| id).collect::<Vec<_>>() {
+            self.stop(id, StopCause::Shutdown);
         }
     }
 

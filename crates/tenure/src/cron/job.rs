@@ -129,6 +129,7 @@ impl Crontab {
     }
 
     /// How long a node that is shutting down lets runs finish, before it stops them: a minute.
+    /// It stops those of [`When::Start`] at once.
     pub fn shutdown_wait(self, limit: Duration) -> Self {
         Self { shutdown_wait: limit, ..self }
     }

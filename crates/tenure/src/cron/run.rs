@@ -67,8 +67,8 @@ impl Run {
         self.facts.outlives_lease
     }
 
-    /// Resolves when the run should end. Its outcome is then `timed_out` or `cancelled`, whatever
-    /// it returns. Dropping the future has no effect.
+    /// Resolves when the run should end. Its outcome is then `timed_out` or `cancelled`, unless
+    /// it returns an [`Exit::unprompted`]. Dropping the future has no effect.
     pub async fn stopping(&self) -> StopCause {
         requested(&self.stop).await
     }

@@ -6,6 +6,7 @@ mod operating;
 mod reloading;
 mod running;
 mod skew;
+mod trust;
 
 use std::collections::BTreeSet;
 

@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use super::{NOTE, instant, ticking};
+use super::{GATED, NEVER, NOTE, by_hand, instant, ticking};
 use crate::harness::{LONG, Site, on_both_stores, until};
 
 on_both_stores!(history_stays_with_a_job_through_a_rolling_deploy_and_back);
@@ -59,4 +59,76 @@ fn the_version_follows_the_meaning_and_a_bad_file_changes_nothing() {
 
     site.crontab("crontab", &format!("A=1\nB=3\n@daily true\n{}", ticking("name=tick retries=1")));
     until("a changed variable makes a new version", || version() != first);
+}
+
+#[test]
+fn an_empty_file_ends_no_job_until_a_hup() {
+    let site = Site::sqlite();
+    site.write("jobs/one", by_hand("name=one", "true"));
+    site.write("jobs/two", by_hand("name=two", "true"));
+    site.write("jobs/unused", "");
+    let a = site.enlist("a", site.serve_with("a", LONG, "--crontab jobs"));
+    site.write("crontab", "\n");
+    let b = site.join("b", site.serve_with("b", LONG, "--crontab crontab"));
+    b.logged("the crontab is empty");
+    site.write("jobs/two", "");
+    a.logged("jobs/two is now empty");
+    assert_eq!(site.run_job("two")["outcome"], "succeeded");
+
+    a.signal(Signal::HUP);
+    until("the job is gone", || site.job("two").is_null());
+    site.write("crontab", by_hand("name=one", "true"));
+    site.await_in_force("b", true);
+}
+
+/// The name of the job with this schedule, once it is one of `count`.
+#[track_caller]
+fn name_among(site: &Site, count: usize, schedule: &str) -> String {
+    crate::harness::wait_for("the crontab is in force", || {
+        let list = site.look("cron list");
+        let jobs = list["jobs"].as_array().filter(|jobs| jobs.len() == count)?;
+        Some(jobs.iter().find(|job| job["schedule"] == schedule)?["name"].as_str()?.to_owned())
+    })
+}
+
+#[test]
+fn a_pause_outlasts_other_lines_with_the_same_command() {
+    for options in ["retries=1", "local"] {
+        let site = Site::sqlite();
+        let line = by_hand(options, "true");
+        site.crontab("crontab", &line);
+        let node = site.cron_node("a");
+        let deploy = |lines: &str, count| {
+            site.crontab("crontab", lines);
+            node.signal(Signal::HUP);
+            name_among(&site, count, NEVER)
+        };
+        site.order(&format!("cron pause {}", name_among(&site, 1, NEVER)));
+
+        let twin = deploy(&(line.replace(NEVER, "0 0 31 2 *") + &line), 2);
+        assert_eq!(site.job(&twin)["paused"], true);
+        assert_eq!(site.job(&name_among(&site, 2, "0 0 31 2 *"))["paused"], false);
+        site.order(&format!("cron resume {twin}"));
+        assert_eq!(site.job(&deploy(&line, 1))["paused"], false);
+    }
+}
+
+#[test]
+fn a_run_is_not_overlapped_when_a_line_with_the_same_command_is_added() {
+    let site = Site::sqlite();
+    let line = by_hand("overlap=skip", &format!("echo $WHICH $TENURE_LEASE >>leases; {GATED}"));
+    site.crontab("crontab", &format!("WHICH=old\n{line}"));
+    let _node = site.cron_node("a");
+    let first = name_among(&site, 1, NEVER);
+    site.start_job(&first);
+    site.crontab("crontab", &format!("WHICH=new\n{line}WHICH=old\n{line}"));
+    name_among(&site, 2, NEVER);
+    for job in site.look("cron list")["jobs"].as_array().unwrap() {
+        site.order(&format!("cron run {}", job["name"].as_str().unwrap()));
+    }
+    until("the added line starts", || site.read("leases").contains("new "));
+    let old = format!("old tenure/job/{first}\n");
+    assert_eq!(site.read("leases").matches("old ").count(), 1);
+    site.open_gate("gate");
+    until("the other follows, under its lease", || site.read("leases").matches(&old).count() == 2);
 }

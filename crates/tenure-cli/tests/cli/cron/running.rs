@@ -6,7 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::Signal;
 
 use super::{GATED, NEVER, by_hand};
-use crate::harness::{LONG, Site, is_alive, on_both_stores, parent_of, signal, until, wait_for};
+use crate::harness::{
+    LONG, Site, is_alive, is_stopped, on_both_stores, parent_of, signal, until, wait_for,
+};
 
 /// Ignores TERM, and has a child in another session.
 const STUBBORN: &str = "trap '' TERM; setsid sleep 600 & echo $! >$TENURE_JOB.pid; wait";
@@ -55,9 +57,6 @@ fn a_system_file_runs_as_its_user_or_is_refused() {
         serve().finish().refuses(2, "system:3: only root can run a job as 'nobody'");
         return;
     }
-    fs::set_permissions(site.path("system"), Permissions::from_mode(0o666)).unwrap();
-    serve().finish().refuses(2, "anyone can write");
-    fs::set_permissions(site.path("system"), Permissions::from_mode(0o644)).unwrap();
     let _node = site.enlist("a", serve());
     let script = "id nobody; echo nobody ~nobody $(cd ~nobody 2>/dev/null && pwd || echo /)";
     assert_eq!(site.run_job("look")["output"], site.shell(script).finish().stdout);
@@ -178,4 +177,35 @@ fn a_stopping_node_lets_runs_finish_up_to_a_limit() {
     node.finish().exits(0);
     let outcomes: Vec<_> = site.ticks("gated").iter().map(|it| it["outcome"].clone()).collect();
     assert_eq!(outcomes, ["cancelled", "succeeded"]);
+}
+
+#[test]
+fn a_timeout_holds_and_an_outcome_is_true_while_the_node_is_paused() {
+    let site = Site::sqlite();
+    let lines = [
+        by_hand("name=quick timeout=8s retries=1", GATED),
+        by_hand("name=slow timeout=8s", "echo $$ >slow.pid; trap 'exit 0' TERM; sleep 600 & wait"),
+    ];
+    site.crontab("crontab", &lines.concat());
+    let node = site.cron_node("a");
+    let [quick, slow] = ["quick", "slow"].map(|job| site.start_job(job));
+    node.signal(Signal::STOP);
+    until("the node is paused", || is_stopped(node.id()));
+    site.open_gate("gate");
+    until("both end", || !is_alive(quick) && !is_alive(slow));
+    node.signal(Signal::CONT);
+    assert_eq!(site.tick("quick", "succeeded")["attempt"], 1);
+    assert_eq!(site.tick("slow", "timed_out")["status"], 0);
+}
+
+#[test]
+fn a_stopping_node_does_not_wait_for_a_server_that_it_started() {
+    let site = Site::sqlite();
+    site.crontab("crontab", &format!("# tenure: name=server\n@reboot {GATED}\n"));
+    let node = site.enlist("a", site.serve_with("a", LONG, "--crontab crontab --shutdown-wait 1h"));
+    let server = site.pid("server");
+    node.signal(Signal::TERM);
+    node.finish().exits(0);
+    assert!(!is_alive(server));
+    assert_eq!(site.tick("server", "cancelled")["reason"], "its node shut down");
 }

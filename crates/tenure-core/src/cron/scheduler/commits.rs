@@ -80,7 +80,8 @@ impl Scheduler {
         let (version, activated) =
             stays.map_or((own.version(), now), |it| (it.version, it.activated));
         if stays.is_none() {
-            let book = Book::activate(own, now, &replica.entries, |key| replica.state(key));
+            let mut book = Book::activate(own, now, &replica.entries, |key| replica.state(key));
+            replica.bequeath(&mut book, &mut commit);
             commit.writes.push(put(keys::BOOK, &book));
         }
         let in_force = InForce { version, activated, epoch: replica.epoch, gap };
@@ -135,7 +136,12 @@ impl Scheduler {
         let entry = replica.entries.get(&key).or(local);
         let all_ended = self.ended.get(&key).map_or(&[][..], Vec::as_slice);
         let name = entry.map(|it| &it.listed.name).or(all_ended.first().map(|it| &it.record.job));
-        let state = replica.state(key).cloned().or_else(|| name.cloned().map(JobState::new))?;
+        let mut state = replica.state(key).cloned().or_else(|| name.cloned().map(JobState::new))?;
+        if let Some(former) = local.and_then(|entry| self.renamed.get(&entry.listed.name))
+            && state.local.as_ref().is_none_or(|local| local.timetable.is_none())
+        {
+            state.paused = replica.is_paused(former, Some(&self.me.1));
+        }
         let is_open = self.closing == Closing::No;
         let scene = Scene {
             now,

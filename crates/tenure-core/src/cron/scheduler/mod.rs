@@ -11,6 +11,7 @@ use self::agenda::Agenda;
 use self::commits::Batch;
 use super::book::{Entry, Listed};
 use super::clock::{FAR_AHEAD, SECOND, StoreClock};
+use super::heirs;
 use super::keys::JobKey;
 use super::runs::{Ended, Runs, Sequel};
 use super::state::Claim;
@@ -42,6 +43,8 @@ pub struct Scheduler {
     clock: Option<StoreClock>,
     /// This node's local jobs.
     local: BTreeMap<JobKey, Entry>,
+    /// The names that some of those had before.
+    renamed: BTreeMap<Name, Name>,
     /// At-start jobs that are not known to be queued, and when the node started.
     booting: (BTreeSet<JobKey>, Option<WallTime>),
     /// Whether the store has yet to hear which crontab this node has.
@@ -101,6 +104,7 @@ impl Scheduler {
             replica,
             clock: None,
             local: BTreeMap::new(),
+            renamed: BTreeMap::new(),
             booting: (BTreeSet::new(), None),
             must_bring: false,
             loss: Loss::default(),
@@ -129,7 +133,10 @@ impl Scheduler {
             let (listed, schedule) = (Listed::new(spec, 0), spec.when.schedule().cloned());
             (key(&spec.name), Entry { listed, schedule, place: None })
         });
-        self.local = local.collect();
+        let before = std::mem::replace(&mut self.local, local.collect());
+        let listed = self.local.values_mut().map(|entry| &mut entry.listed);
+        self.renamed.append(&mut heirs::succeed(before.values(), listed));
+        self.renamed.retain(|name, _| jobs.find(name).is_some());
         if self.replica.own.is_none() && self.booting.1.is_none() {
             let at_start = jobs.specs().iter().filter(|spec| matches!(spec.when, When::Start));
             self.booting.0 = at_start.map(|spec| key(&spec.name)).collect();
@@ -153,10 +160,12 @@ impl Scheduler {
         self.read_at = self.read_at.min(now);
     }
 
-    /// Starts nothing more, and stops what still runs after `limit`.
+    /// Starts nothing more, and stops what still runs after `limit`. What runs for the node's start
+    /// is often a server, which would never finish, so that is stopped at once.
     pub fn close(&mut self, now: Moment, limit: Duration) {
         if self.closing == Closing::No {
             self.closing = Closing::Until(now + limit);
+            self.runs.stop_those_of_start();
         }
     }
 

@@ -103,6 +103,7 @@ impl Turn<'_> {
                 claim,
                 open,
                 job: self.state.name.clone(),
+                lease: self.entry.map_or(&self.state.name, |it| it.listed.lease()).clone(),
                 host: self.state.host().cloned(),
                 options: self.options.clone(),
                 due: tick.saturating_add(if is_scheduled {
