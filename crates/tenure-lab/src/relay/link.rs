@@ -7,12 +7,13 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::faults::{Chunk, Direction, Link, Switchboard, reset};
+use super::faults::{Chunk, Direction, Faults, Link, Switchboard, reset};
 
 /// Beyond this many held chunks the relay stops reading, and TCP makes the sender wait.
 const MOST_HELD_CHUNKS: usize = 1024;
 /// How often a write that is blocked looks whether its connection has been cut.
 const WRITE_PATIENCE: Duration = Duration::from_millis(50);
+const CONNECT_PATIENCE: Duration = Duration::from_millis(1500);
 
 /// Connects a new client to the server, as far as the faults allow.
 pub(super) fn open(
@@ -21,22 +22,26 @@ pub(super) fn open(
     board: &Arc<Switchboard>,
 ) -> io::Result<()> {
     // Locked throughout, so that a fault applies to this connection either wholly or not at all.
+    let refuses = |faults: &Faults| faults.refusing || faults.closed;
+    let (refused, blackholed) = {
+        let faults = board.lock();
+        (refuses(&faults), faults.blackholed)
+    };
+    // Not under the lock: behind a firewall this takes long, and faults must be able to end meanwhile.
+    let server = (!refused && !blackholed).then(|| connect(server));
+    let server = server.transpose().inspect_err(|_| reset(&client))?;
     let mut faults = board.lock();
-    if faults.refusing || faults.closed {
+    if refused || refuses(&faults) {
         reset(&client);
         return Ok(());
     }
-    let server = (!faults.blackholed)
-        .then(|| TcpStream::connect(server))
-        .transpose()
-        .inspect_err(|_| reset(&client))?;
     let sockets: Vec<_> = [Some(client), server].into_iter().flatten().map(Arc::new).collect();
     for socket in &sockets {
         socket.set_nodelay(true)?;
         socket.set_write_timeout(Some(WRITE_PATIENCE))?;
     }
     faults.links_opened += 1;
-    let (id, dead) = (faults.links_opened, faults.blackholed);
+    let (id, dead) = (faults.links_opened, blackholed || faults.blackholed);
     faults.links.insert(id, Link { sockets: sockets.clone(), dead, ..Link::default() });
 
     let board = Arc::clone(board);
@@ -98,4 +103,9 @@ fn deliver(
         }
     }
     Ok(())
+}
+
+fn connect(server: &[SocketAddr]) -> io::Result<TcpStream> {
+    let attempt = |address| TcpStream::connect_timeout(address, CONNECT_PATIENCE).ok();
+    server.iter().find_map(attempt).ok_or_else(|| ErrorKind::ConnectionRefused.into())
 }
