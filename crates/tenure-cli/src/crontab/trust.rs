@@ -14,13 +14,15 @@ const MOST_LINKS: u32 = 40;
 
 /// Refuses the `file` that was opened at `path` if others can change it, or put another there.
 pub fn check_file(file: &File, path: &Path) -> io::Result<()> {
-    check(path, "it", &file.metadata()?, false)?;
+    let found = file.metadata()?;
+    check(path, "it", (&found, found.uid()), false)?;
     check_way(&std::path::absolute(path)?, MOST_LINKS)
 }
 
 /// Refuses a folder of crontabs that others can add to.
 pub fn check_folder(path: &Path) -> io::Result<()> {
-    check(path, "it", &path.metadata()?, false)?;
+    let found = path.metadata()?;
+    check(path, "it", (&found, found.uid()), false)?;
     check_way(&std::path::absolute(path)?, MOST_LINKS)
 }
 
@@ -34,7 +36,8 @@ fn check_way(path: &Path, links_left: u32) -> io::Result<()> {
         };
         // In a folder such as /tmp, each can replace only what is theirs.
         let is_fixed = found.is_symlink() || found.is_dir() && found.mode() & STICKY != 0;
-        check(step, &step.display().to_string(), &found, is_fixed)?;
+        let owner = if is_outsider(found.uid()) { 0 } else { found.uid() };
+        check(step, &step.display().to_string(), (&found, owner), is_fixed)?;
         if let Some(folder) = step.parent().filter(|_| found.is_symlink()) {
             let links_left = links_left.checked_sub(1).ok_or(rustix::io::Errno::LOOP)?;
             check_way(&folder.canonicalize()?.join(fs::read_link(step)?), links_left)?;
@@ -43,8 +46,22 @@ fn check_way(path: &Path, links_left: u32) -> io::Result<()> {
     Ok(())
 }
 
-fn check(path: &Path, what: &str, found: &Metadata, owner_only: bool) -> io::Result<()> {
-    let (own, owner) = (geteuid(), found.uid());
+/// In a user namespace, the host's root, who owns `/`, shows as an id that stands for no user.
+fn is_outsider(user: u32) -> bool {
+    let maps_it = |line: &str| {
+        let numbers: Vec<u64> = line.split_whitespace().filter_map(|it| it.parse().ok()).collect();
+        matches!(numbers[..], [first, _, count] if (first..first + count).contains(&user.into()))
+    };
+    fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| !map.lines().any(maps_it))
+}
+
+fn check(
+    path: &Path,
+    what: &str,
+    (found, owner): (&Metadata, u32),
+    owner_only: bool,
+) -> io::Result<()> {
+    let own = geteuid();
     // Kubernetes gives a read-only volume a folder of mode 777.
     let may_write = |bit| {
         !owner_only

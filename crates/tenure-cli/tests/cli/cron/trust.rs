@@ -61,3 +61,22 @@ fn a_job_inherits_no_descriptor_of_its_node() {
     let tick = site.run_job("look");
     assert!(tick["output"].as_str().unwrap().contains("Bad file descriptor"), "{tick}");
 }
+
+#[test]
+#[ignore = "needs user namespaces: run cargo xtask test"]
+fn in_a_user_namespace_the_hosts_folders_may_lead_to_a_file() {
+    let site = Site::sqlite();
+    site.write("etc/file", by_hand("name=job", "true"));
+    let serve = || {
+        let serve = site.program("unshare --user --map-current-user").arg(TENURE);
+        serve.words("serve --http 127.0.0.1:0 --crontab etc/file").label("a").env("TZ", "UTC")
+    };
+    // For any other user, `/` is such a folder.
+    if rustix::process::geteuid().is_root() {
+        chown(site.path("etc/file"), NOBODY, None).unwrap();
+        serve().finish().refuses(2, "it belongs to user");
+        chown(site.path("etc/file"), Some(0), None).unwrap();
+        chown(site.path("etc"), NOBODY, None).unwrap();
+    }
+    site.enlist("a", serve());
+}
