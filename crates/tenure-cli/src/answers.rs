@@ -212,11 +212,22 @@ impl JobOrdered {
                 cron.resume(job, by).await?;
                 done(format!("'{job}' is resumed"))
             }
-            JobOrder::Cancel(job, tick) => match cron.cancel(job, *tick, by).await? {
-                0 => Self { done: false, ..done(format!("'{job}' has no run to cancel")) },
-                1 => done(format!("one run of '{job}' is being cancelled")),
-                count => done(format!("{count} runs of '{job}' are being cancelled")),
-            },
+            JobOrder::Cancel(job, tick) => {
+                let found = cron.cancel(job, *tick, by).await?;
+                let mut detail = match found.count {
+                    0 => format!("'{job}' has no run to cancel"),
+                    1 => format!("one run of '{job}' is being cancelled"),
+                    count => format!("{count} runs of '{job}' are being cancelled"),
+                };
+                for run in &found.out_of_reach {
+                    let (tick, node) = (run.scheduled, run.node.as_ref().map(Name::to_string));
+                    detail += &format!(
+                        "; the run for {tick} lost its node '{}', and may still be running on that host",
+                        node.unwrap_or_default()
+                    );
+                }
+                Self { done: found.count > 0, ..done(detail) }
+            }
             JobOrder::Activate(node) => {
                 done(format!("version {} is in force", cron.activate(node, by).await?))
             }

@@ -178,7 +178,7 @@ pub fn log_notice(notice: &Notice) {
     let is_routine = match notice {
         Notice::Recorded(record) => matches!(record.outcome, Outcome::Succeeded | Outcome::Skipped),
         Notice::Version { in_force, own } => in_force == own,
-        Notice::WouldRun { .. } => false,
+        Notice::WouldRun { .. } | Notice::Unplaced { .. } => false,
         _ => true,
     };
     if is_routine { log::info(notice) } else { log::warn(notice) }

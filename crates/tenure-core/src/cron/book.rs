@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
+use super::clock::FAR_AHEAD;
 use super::keys::JobKey;
-use super::state::JobState;
+use super::state::{JobState, KEPT_FOR};
 use super::ticks::Ticks;
 use super::{CrontabVersion, JobSpec, Jobs, Options, Schedule, When, digest};
 use crate::node::keys::encode;
@@ -49,13 +50,18 @@ impl Seen {
             Some(before) => before != version,
             None => !self.versions.contains(&version),
         };
+        self.note(label, version);
+        self.wanted.take_if(|wanted| is_news || *wanted == version).is_some() || is_news
+    }
+
+    /// Notes that `label` has `version`, and no more.
+    pub fn note(&mut self, label: &Name, version: CrontabVersion) {
         self.versions.retain(|it| *it != version);
         self.versions.insert(0, version);
         self.versions.truncate(VERSIONS_KEPT);
         self.brought.retain(|it| it.0 != *label);
         self.brought.insert(0, (label.clone(), version));
         self.brought.truncate(LABELS_KEPT);
-        self.wanted.take_if(|wanted| is_news || *wanted == version).is_some() || is_news
     }
 }
 
@@ -113,8 +119,26 @@ impl Listed {
         Self { name, timetable, options, since, former: Vec::new(), mark: mark as u16, lease: None }
     }
 
+    /// Whether it was removed so long ago that nothing is kept of it.
+    pub fn has_expired(&self, now: WallTime) -> bool {
+        self.timetable.is_none() && now >= self.since.saturating_add(KEPT_FOR)
+    }
+
+    /// Moves what the activation at `activated` began or ended to `later`. A job that only changed
+    /// its schedule stays as it is, since its own cursor knows what it has run.
+    pub fn postpone(&mut self, activated: WallTime, later: WallTime) {
+        match self.former.last_mut().filter(|stretch| stretch.until == activated) {
+            Some(ended) if self.timetable.is_none() => {
+                ended.until = later.min(activated + FAR_AHEAD);
+            }
+            None if self.timetable.is_some() && self.since == activated => self.since = later,
+            _ => {}
+        }
+    }
+
     /// Carries over what `old` has left to account for.
     fn succeed(&mut self, old: &Self, state: Option<&JobState>) {
+        let now = self.since;
         self.former.clone_from(&old.former);
         if self.timetable == old.timetable {
             self.since = old.since;
@@ -128,7 +152,9 @@ impl Listed {
                 let ticks = Ticks { schedule: &schedule, spent: &state.spent };
                 ticks.after(state.cursor_under(stretch.since))
             });
-            state.since != self.since && first.is_some_and(|tick| tick <= stretch.until)
+            // The end of the newest may yet be postponed.
+            let until = if stretch.until == now { now + FAR_AHEAD } else { stretch.until };
+            state.since != self.since && first.is_some_and(|tick| tick <= until)
         });
         self.former.drain(..self.former.len().saturating_sub(STRETCHES_KEPT));
     }
@@ -167,13 +193,17 @@ impl Book {
             listed.entry(old.name.clone()).or_insert_with(removed).succeed(old, state(key));
         }
         listed.retain(|_, job| job.timetable.is_some() || !job.former.is_empty());
+        listed.retain(|_, job| !job.has_expired(now));
         Self { version: jobs.version(), activated: now, jobs: listed.into_values().collect() }
     }
 
     /// Parses each timetable once, unless `own` has it already.
     pub fn into_entries(self, own: Option<&Jobs>) -> BTreeMap<JobKey, Entry> {
-        let mut parsed = BTreeMap::new();
-        let entries = self.jobs.into_iter().enumerate().map(|(place, mut listed)| {
+        let (mut parsed, mut dealt) = (BTreeMap::new(), 0);
+        let entries = self.jobs.into_iter().map(|mut listed| {
+            // Removed jobs take no place, or they could leave all the others to one node.
+            let place = dealt;
+            dealt += usize::from(listed.timetable.is_some());
             let schedule = listed.timetable.as_ref().and_then(|timetable| {
                 own.and_then(|own| own.schedule(&listed.name, timetable)).or_else(|| {
                     parsed.entry(timetable.clone()).or_insert_with(|| timetable.schedule()).clone()

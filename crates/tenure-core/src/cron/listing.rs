@@ -144,7 +144,8 @@ impl Replica {
         let shared = JobKey::new(name, None);
         let is_named =
             |key: &JobKey| *key != shared && self.state(*key).is_some_and(|it| it.name == *name);
-        let is_known = self.entries.contains_key(&shared) || self.jobs.contains_key(&shared);
+        let is_known = self.jobs.contains_key(&shared)
+            || self.entries.get(&shared).is_some_and(|entry| !entry.listed.has_expired(self.now));
         self.jobs.keys().copied().filter(is_named).chain(is_known.then_some(shared)).collect()
     }
 

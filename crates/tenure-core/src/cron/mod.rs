@@ -40,7 +40,7 @@ pub use self::job::{
     CatchUp, CrontabError, CrontabVersion, JobSpec, Jobs, Options, Overlap, When, digest,
 };
 pub use self::listing::{CronNode, JobStatus, Listing, Log};
-pub use self::order::{JobOrder, Prepared, Refusal};
+pub use self::order::{Cancelled, JobOrder, Prepared, Refusal};
 pub use self::replica::Replica;
 pub use self::roster::{Roster, Seat};
 pub use self::runs::{Exit, Notice, RunId, Start, Step, StopCause};

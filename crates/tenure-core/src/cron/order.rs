@@ -4,11 +4,12 @@ use jiff::Timestamp;
 
 use super::clock::{timestamp, wall_time};
 use super::keys::{self, JobKey};
-use super::state::{Cause, JobState, MOST_RUNNING, Open};
-use super::{CrontabVersion, Outcome, Replica, RunRecord, StopCause};
+use super::state::{Cause, Holder, JobState, MOST_RUNNING, Open};
+use super::{CrontabVersion, Outcome, Overlap, Replica, RunRecord, StopCause};
 use crate::Name;
 use crate::node::keys::put;
 use crate::records::Commit;
+use crate::time::micros;
 
 /// What to do about a job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,8 +31,17 @@ pub struct Prepared {
     pub commit: Commit,
     /// The instant by which a run that it asks for is known.
     pub at: Timestamp,
-    /// How many runs it cancels.
-    pub cancelled: usize,
+    /// What it cancels.
+    pub cancelled: Cancelled,
+}
+
+/// What an order to cancel has found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cancelled {
+    /// How many runs are stopped or dropped.
+    pub count: usize,
+    /// Runs whose node is gone, and which may still be going on its host.
+    pub out_of_reach: Vec<RunRecord>,
 }
 
 /// Why an order cannot be given.
@@ -47,10 +57,16 @@ impl Replica {
     /// Prepares `order` for the job `name`; if that is local, on every node.
     pub fn prepare(&self, name: &Name, order: JobOrder) -> Result<Prepared, Refusal> {
         let (commit, at) = (self.begin(self.now), timestamp(self.now));
-        let mut prepared = Prepared { commit, at, cancelled: 0 };
+        let mut prepared = Prepared { commit, at, cancelled: Cancelled::default() };
         let mut jobs = self.named(name);
-        // What is gone from the crontab may still be running.
-        jobs.retain(|&key| matches!(order, JobOrder::Cancel(_)) || self.is_listed(key));
+        match order {
+            JobOrder::Run => jobs.retain(|&key| self.is_listed(key)),
+            // A node that is down, or lacks the job for now, must find the order when it is back.
+            JobOrder::Pause | JobOrder::Resume if jobs.iter().any(|&key| self.exists(key)) => {}
+            JobOrder::Pause | JobOrder::Resume => jobs.clear(),
+            // What is gone from the crontab may still be running.
+            JobOrder::Cancel(_) => {}
+        }
         if jobs.is_empty() {
             return Err(Refusal::NoSuchJob);
         }
@@ -68,7 +84,7 @@ impl Replica {
                 }
                 JobOrder::Resume => {}
                 JobOrder::Cancel(tick) => {
-                    prepared.cancelled += self.cancel(&mut state, tick, &mut records)
+                    records = self.cancel(key, &mut state, tick, &mut prepared.cancelled)
                 }
             }
             prepared.commit.expect.push(self.job_unchanged(key));
@@ -89,6 +105,12 @@ impl Replica {
         Some((commit, version))
     }
 
+    /// Whether it is listed, or would be if its node were up.
+    fn exists(&self, key: JobKey) -> bool {
+        let local = self.state(key).and_then(|state| state.local.as_ref());
+        self.is_listed(key) || local.is_some_and(|local| local.timetable.is_some())
+    }
+
     fn enqueue(&self, key: JobKey, state: &mut JobState) -> Result<(), Refusal> {
         let in_force = self.in_force.ok_or(Refusal::NoSuchJob)?;
         let by_hand = state.open.iter().filter(|it| it.cause == Cause::Operator && !it.is_lost());
@@ -103,25 +125,41 @@ impl Replica {
         Ok(())
     }
 
+    /// Returns the entries for the log.
     fn cancel(
         &self,
+        key: JobKey,
         state: &mut JobState,
         tick: Option<Timestamp>,
-        records: &mut Vec<RunRecord>,
-    ) -> usize {
-        let (why, mut count) = (StopCause::Cancelled.to_string(), 0);
+        found: &mut Cancelled,
+    ) -> Vec<RunRecord> {
+        let (why, mut records) = (StopCause::Cancelled.to_string(), Vec::new());
         state.open.retain_mut(|open| {
             if tick.is_some_and(|tick| wall_time(tick) != open.tick) {
                 return true;
             }
-            let has_node = open.holder().is_some_and(|it| self.roster.seat(it.node).is_some());
-            count += usize::from(!open.is_lost() || has_node);
+            match open.holder().filter(|it| self.roster.seat(it.node).is_none()) {
+                None => found.count += 1,
+                Some(holder) if self.may_go_on(key, holder) => {
+                    found.out_of_reach.push(open.record(&state.name, Outcome::Unknown));
+                }
+                Some(_) => {}
+            }
             open.cancelled = true;
             if open.is_waiting() {
                 records.push(open.record(&state.name, Outcome::Cancelled).because(&why));
             }
             !open.is_waiting()
         });
-        count
+        records
+    }
+
+    /// Whether a run can have outlasted its node until now.
+    fn may_go_on(&self, key: JobKey, holder: &Holder) -> bool {
+        self.entries.get(&key).map(|entry| &entry.listed.options).is_none_or(|options| {
+            let longest = options.timeout.map(|it| micros::of(it + options.stop_timeout));
+            options.overlap == Overlap::Allow
+                && longest.is_none_or(|longest| self.now - holder.since < longest)
+        })
     }
 }

@@ -46,6 +46,8 @@ pub struct Replica {
     /// Every job is as new as this.
     synced: Version,
     stale: bool,
+    /// Whether `entries` have yet to be compared with the jobs' records.
+    is_book_new: bool,
     step: Step,
 }
 
@@ -155,7 +157,22 @@ impl Replica {
         });
         self.entries.clear();
         self.entries = book.map(|book| book.into_entries(self.own.as_deref())).unwrap_or_default();
-        self.step = self.newer_jobs();
+        (self.is_book_new, self.step) = (true, self.newer_jobs());
+    }
+
+    /// An activation is dated before its commit, and until that commit the jobs that it removes go
+    /// on being claimed. Any job that it adds may be one of those under a new name, so it starts
+    /// after their last tick. They can claim no more, so every node finds the same one.
+    fn postpone_activation(&mut self) {
+        let Some(InForce { activated, .. }) = self.in_force else { return };
+        let removed = self.jobs.iter().filter_map(|(key, (_, state))| {
+            let is_listed = self.entries.get(key).is_some_and(|it| it.listed.timetable.is_some());
+            state.as_ref().filter(|state| state.local.is_none() && !is_listed)
+        });
+        let last = removed.filter_map(|state| state.spent.last(self.now)).max();
+        if let Some(last) = last.filter(|&last| last > activated) {
+            self.entries.values_mut().for_each(|entry| entry.listed.postpone(activated, last));
+        }
     }
 
     fn newer_jobs(&self) -> Step {
@@ -177,7 +194,11 @@ impl Replica {
         match scan.rest(page) {
             Some(rest) => self.step = Step::Jobs(rest),
             None => {
-                (self.synced, self.stale) = (self.version(keys::WRITTEN).unwrap_or_default(), false)
+                (self.synced, self.stale) =
+                    (self.version(keys::WRITTEN).unwrap_or_default(), false);
+                if std::mem::take(&mut self.is_book_new) {
+                    self.postpone_activation();
+                }
             }
         }
     }
@@ -190,10 +211,10 @@ impl Replica {
         self.jobs.get(&key)?.1.as_ref()
     }
 
-    /// How many entries a job's log keeps.
+    /// How many entries a job's log keeps. Every record has a log, also that of a local or removed job.
     pub(super) fn log_length(&self) -> usize {
         let (all, least, most) = LOG_ENTRIES;
-        (all / self.entries.len().max(1)).clamp(least, most)
+        (all / self.entries.len().max(self.jobs.len()).max(1)).clamp(least, most)
     }
 
     /// The condition that a record of the head is still as it was read.

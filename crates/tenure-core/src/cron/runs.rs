@@ -18,7 +18,7 @@ const REASON_LENGTH: usize = 500;
 
 /// Tells one run on this node from the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RunId(JobKey, u64);
+pub struct RunId(pub(super) JobKey, u64);
 
 /// Why a run should end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -173,6 +173,13 @@ pub enum Notice {
         /// This node's.
         own: CrontabVersion,
     },
+    /// No node that has the crontab in force, and takes work, has the labels that some jobs ask for.
+    Unplaced {
+        /// One of those jobs.
+        job: Name,
+        /// How many others there are.
+        others: usize,
+    },
     /// A crontab in shadow mode has come to a tick.
     WouldRun {
         /// The job.
@@ -199,6 +206,13 @@ impl fmt::Display for Notice {
                 to,
                 "the crontab {in_force} is in force; this node has {own}, and runs only its local jobs"
             ),
+            Self::Unplaced { job, others } => {
+                write!(to, "'{job}' ")?;
+                if *others > 0 {
+                    write!(to, "and {others} more ")?;
+                }
+                write!(to, "cannot run until a node with the right labels has the crontab in force")
+            }
             Self::WouldRun { job, scheduled } => write!(to, "'{job}' for {scheduled}: would run"),
         }
     }

@@ -20,6 +20,11 @@ impl Spent {
         self.0.iter().find(|(from, through)| (*from..=*through).contains(&tick)).map(|it| it.1)
     }
 
+    /// The last tick up to `now` that was claimed for certain.
+    pub fn last(&self, now: WallTime) -> Option<WallTime> {
+        self.0.iter().map(|it| it.1).rfind(|&through| through <= now)
+    }
+
     pub fn insert(&mut self, tick: WallTime, schedule: Option<&Schedule>) {
         if self.covering(tick).is_some() {
             return;

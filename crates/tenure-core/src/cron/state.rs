@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::book::Timetable;
-use super::clock::{timestamp, wall_time};
+use super::clock::{SECOND, timestamp, wall_time};
 use super::keys::JobKey;
 use super::spent::Spent;
 use super::{Outcome, RunRecord};
@@ -15,6 +15,11 @@ use crate::{Name, Token};
 
 /// The most runs of one job at a time.
 pub(super) const MOST_RUNNING: usize = 256;
+/// The most ticks of one job that wait for a further attempt.
+pub(super) const MOST_RETRYING: usize = 100;
+pub(super) const TOO_MANY_RETRIES: &str = "too many retries were waiting";
+/// How long the record and history of a job that is gone are kept, in case it comes back.
+pub(super) const KEPT_FOR: WallTime = 7 * 24 * 3600 * SECOND;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct JobState {
@@ -41,6 +46,12 @@ pub(super) struct JobState {
     pub last_success: Option<WallTime>,
     /// The first tick that was missed since the last start.
     pub behind: Option<WallTime>,
+    /// Since when it is in no crontab that counts or, if it is local, without its node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone_since: Option<WallTime>,
+    /// The grant of the node on which a hook still has the lease that all its runs share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hook: Option<Token>,
 }
 
 /// What the record of a local job has instead of a line in the book.
@@ -152,6 +163,11 @@ impl Open {
         self.is_waiting() && self.cause == Cause::Schedule && self.attempt == 1
     }
 
+    /// Whether it waits for an attempt after the first.
+    pub fn is_retrying(&self) -> bool {
+        self.is_waiting() && self.attempt > 1
+    }
+
     pub fn record(&self, job: &Name, outcome: Outcome) -> RunRecord {
         RunRecord {
             manual: self.cause == Cause::Operator,
@@ -180,11 +196,18 @@ impl JobState {
             last: None,
             last_success: None,
             behind: None,
+            gone_since: None,
+            hook: None,
         }
     }
 
     pub fn host(&self) -> Option<&Name> {
         self.local.as_ref().map(|local| &local.host)
+    }
+
+    /// How many ticks wait for a further attempt.
+    pub fn retrying(&self) -> usize {
+        self.open.iter().filter(|open| open.is_retrying()).count()
     }
 
     /// The cursor for a schedule that was activated at `since`.

@@ -86,7 +86,8 @@ impl Job {
     }
 
     /// Calls `hook` when the last attempt at a tick has failed or timed out, on that attempt's node
-    /// and under its lease. Its [`Run::stopping`] resolves after a minute.
+    /// and under its lease. Its [`Run::stopping`] resolves after a minute. If the job forbids
+    /// overlap, the hook counts as part of the run.
     pub fn on_failure<F: Future<Output = ()> + Send + 'static>(
         mut self,
         hook: impl Fn(Run, RunRecord) -> F + Send + Sync + 'static,

@@ -29,8 +29,8 @@ mod timekeeper;
 pub use jiff::Timestamp;
 pub use jiff::tz::TimeZone;
 pub use tenure_core::cron::{
-    CatchUp, CronNode, CrontabVersion, Exit, JobStatus, Listing, Notice, Options, Outcome, Overlap,
-    RunRecord, Schedule, ScheduleError, StopCause, When,
+    Cancelled, CatchUp, CronNode, CrontabVersion, Exit, JobStatus, Listing, Notice, Options,
+    Outcome, Overlap, RunRecord, Schedule, ScheduleError, StopCause, When,
 };
 
 pub use self::job::{Crontab, Job};

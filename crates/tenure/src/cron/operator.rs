@@ -4,7 +4,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure_core::cron::{JobOrder, Log, Prepared, Refusal, Replica};
 use tenure_core::node::{Event, EventKind, keys};
 
-use super::{CrontabVersion, Listing, RunRecord, Timestamp};
+use super::{Cancelled, CrontabVersion, Listing, RunRecord, Timestamp};
 use crate::node::Controller;
 use crate::records::{Answer, Commit, PAGE_RECORDS, Request, Scan};
 use crate::{Cluster, Error, Name, Result, StoreError, StoreErrorKind};
@@ -65,7 +65,8 @@ impl Cron {
         Ok(self.order(job, JobOrder::Run, "run", by).await?.at)
     }
 
-    /// Has the job's ticks skipped until [`Cron::resume`]. Runs in progress go on.
+    /// Has the job's ticks skipped until [`Cron::resume`]. Runs in progress go on. A local job is
+    /// paused on every node that has had it, also on those that are down.
     pub async fn pause(&self, job: &Name, by: &Name) -> Result<()> {
         self.order(job, JobOrder::Pause, "pause", by).await.map(drop)
     }
@@ -75,14 +76,14 @@ impl Cron {
         self.order(job, JobOrder::Resume, "resume", by).await.map(drop)
     }
 
-    /// Has the job's runs stopped, and drops those that wait: all, or those of one tick. Returns
-    /// how many there were. None of them is retried.
+    /// Has the job's runs stopped, and drops those that wait: all, or those of one tick. None of
+    /// them is retried.
     pub async fn cancel(
         &self,
         job: &Name,
         scheduled: Option<Timestamp>,
         by: &Name,
-    ) -> Result<usize> {
+    ) -> Result<Cancelled> {
         Ok(self.order(job, JobOrder::Cancel(scheduled), "cancel", by).await?.cancelled)
     }
 

@@ -96,13 +96,23 @@ pub(super) async fn perform(
     let attempt = Attempt { facts, work: &work, stop_timeout: options.stop_timeout };
     keeper.input(|scheduler, now| scheduler.handle_started(now, id));
     let (exit, stopped) = attempt.call(|run| (work.run)(run), requested(&stop)).await;
-    let failure = keeper.input(|scheduler, now| scheduler.handle_ended(now, id, exit, stopped));
-    if let Some((hook, record)) = work.on_failure.as_ref().zip(failure) {
+    let (sequel, holds_up) = keeper.input(|scheduler, now| {
+        let sequel = work.on_failure.as_ref().zip(scheduler.handle_ended(now, id, exit, stopped));
+        let holds_up = sequel.is_some() && !outlives_lease;
+        if holds_up {
+            scheduler.handle_hook(id, true);
+        }
+        (sequel, holds_up)
+    });
+    if let Some((hook, record)) = sequel {
         let limit = sleep(HOOK_TIME).map(|()| StopCause::TimedOut);
         _ = attempt.call(|run| hook(run, record).map(Exit::from), limit).await;
     }
     // The member goes on telling a store that fails, and a shutdown need not wait for that.
     drop(guard);
+    if holds_up {
+        keeper.input(|scheduler, _| scheduler.handle_hook(id, false));
+    }
 }
 
 struct Attempt<'a> {

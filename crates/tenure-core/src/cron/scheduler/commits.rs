@@ -54,7 +54,7 @@ impl Scheduler {
 
     pub(super) fn head_needs_writing(&self) -> bool {
         let replica = &self.replica;
-        self.must_bring
+        self.brings()
             || self.loss.unannounced
             || !replica.has_book
             || replica.seen.wanted == self.version()
@@ -66,8 +66,15 @@ impl Scheduler {
     fn write_head(&self, now: WallTime) -> Option<Commit> {
         let (replica, own) = (&self.replica, self.replica.own.as_ref()?);
         let (mut commit, mut seen) = (replica.begin(now), replica.seen.clone());
-        let brings = self.must_bring || seen.wanted == self.version();
-        let is_news = brings && seen.bring(&self.me.1, own.version());
+        let is_wanted = seen.wanted == self.version();
+        let is_news = match is_wanted || self.brings() {
+            true if !is_wanted && self.is_overtaken() => {
+                seen.note(&self.me.1, own.version());
+                false
+            }
+            true => seen.bring(&self.me.1, own.version()),
+            false => false,
+        };
         let gap = match replica.in_force {
             Some(before) if !self.loss.unannounced && before.epoch == replica.epoch => before.gap,
             // An epoch is numbered no lower than the time at which it began.
@@ -135,6 +142,7 @@ impl Scheduler {
         let local = self.local.get(&key).filter(|entry| me.has(&entry.listed.options.labels));
         let entry = replica.entries.get(&key).or(local);
         let all_ended = self.ended.get(&key).map_or(&[][..], Vec::as_slice);
+        let entry = entry.filter(|it| !it.listed.has_expired(now) || replica.state(key).is_some());
         let name = entry.map(|it| &it.listed.name).or(all_ended.first().map(|it| &it.record.job));
         let mut state = replica.state(key).cloned().or_else(|| name.cloned().map(JobState::new))?;
         if let Some(former) = local.and_then(|entry| self.renamed.get(&entry.listed.name))
@@ -158,6 +166,7 @@ impl Scheduler {
             is_here: &|claim| {
                 self.runs.has(key, claim) || all_ended.iter().any(|it| it.claim == claim)
             },
+            has_hook: self.hooks.iter().any(|run| run.0 == key),
             booted: self.booting.1.filter(|_| self.booting.0.contains(&key)),
             damaged: replica.jobs.get(&key).is_some_and(|job| job.1.is_none()),
         };

@@ -2,6 +2,7 @@
 
 mod agenda;
 mod commits;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use super::clock::{FAR_AHEAD, SECOND, StoreClock};
 use super::heirs;
 use super::keys::JobKey;
 use super::runs::{Ended, Runs, Sequel};
-use super::state::Claim;
+use super::state::{Claim, MOST_RETRYING, TOO_MANY_RETRIES};
 use super::{
     CrontabVersion, Exit, Jobs, Notice, Replica, RunId, RunRecord, Seat, Step, StopCause, When,
 };
@@ -49,14 +50,20 @@ pub struct Scheduler {
     booting: (BTreeSet<JobKey>, Option<WallTime>),
     /// Whether the store has yet to hear which crontab this node has.
     must_bring: bool,
+    /// The activation that was in force when this node began to hold its own back.
+    held_under: Option<WallTime>,
     loss: Loss,
     agenda: Agenda,
     runs: Runs,
+    /// Runs that have ended, and whose hook keeps the next from starting.
+    hooks: BTreeSet<RunId>,
     ended: BTreeMap<JobKey, Vec<Ended>>,
     unstarted: BTreeMap<JobKey, Vec<Claim>>,
     notices: VecDeque<Notice>,
     /// The versions of the last [`Notice::Version`].
     told: Option<(CrontabVersion, CrontabVersion)>,
+    /// The last [`Notice::Unplaced`], while it holds.
+    unplaced: Option<Notice>,
     closing: Closing,
     lane: Lane,
     in_flight: Option<Sent>,
@@ -107,13 +114,16 @@ impl Scheduler {
             renamed: BTreeMap::new(),
             booting: (BTreeSet::new(), None),
             must_bring: false,
+            held_under: None,
             loss: Loss::default(),
             agenda: Agenda::default(),
             runs: Runs::default(),
+            hooks: BTreeSet::new(),
             ended: BTreeMap::new(),
             unstarted: BTreeMap::new(),
             notices: VecDeque::new(),
             told: None,
+            unplaced: None,
             closing: Closing::No,
             lane: Lane::IDLE,
             in_flight: None,
@@ -141,7 +151,9 @@ impl Scheduler {
             let at_start = jobs.specs().iter().filter(|spec| matches!(spec.when, When::Start));
             self.booting.0 = at_start.map(|spec| key(&spec.name)).collect();
         }
-        self.must_bring |= self.version() != Some(jobs.version());
+        if self.version() != Some(jobs.version()) {
+            (self.must_bring, self.held_under) = (true, None);
+        }
         self.replica.own = Some(jobs);
         self.touch_all();
     }
@@ -191,13 +203,27 @@ impl Scheduler {
         exit: Exit,
         stopped: Option<StopCause>,
     ) -> Option<RunRecord> {
-        let (key, ended) = self.runs.ended(run, now, exit, stopped)?;
+        let (key, mut ended) = self.runs.ended(run, now, exit, stopped)?;
+        // If each new retry displaced an old one, none would run and no failure would be final.
+        if ended.sequel == Sequel::Retry
+            && self.replica.state(key).is_some_and(|state| state.retrying() >= MOST_RETRYING)
+        {
+            let why = ended.record.reason.take().map(|why| why + "; ").unwrap_or_default();
+            (ended.record.reason, ended.sequel) = (Some(why + TOO_MANY_RETRIES), Sequel::Nothing);
+        }
         let is_final = ended.record.outcome.is_failure() && ended.sequel == Sequel::Nothing;
         let failure = is_final.then(|| ended.record.clone());
         self.notices.push_back(Notice::Recorded(ended.record.clone()));
         self.ended.entry(key).or_default().push(ended);
         self.agenda.touch(key);
         failure
+    }
+
+    /// Takes the news that a hook has, or no longer has, the lease of a run whose job forbids overlap.
+    /// Its start must be reported together with the end of that run.
+    pub fn handle_hook(&mut self, run: RunId, has_lease: bool) {
+        _ = if has_lease { self.hooks.insert(run) } else { self.hooks.remove(&run) };
+        self.agenda.touch(run.0);
     }
 
     /// Takes the result of the last request.
@@ -313,6 +339,7 @@ impl Scheduler {
         if news.lost {
             // The claim that the store shows may have been put back and run, in the lost history.
             self.unstarted.clear();
+            self.held_under = None;
             let set_back = if set_back < FAR_AHEAD - 5 * SECOND { set_back } else { 0 };
             (self.loss, self.must_bring) = (Loss { unannounced: news.went_back, set_back }, true);
         }
@@ -329,15 +356,9 @@ impl Scheduler {
             return;
         } else if std::mem::take(&mut self.replica.news.everything) {
             self.touch_all();
+            self.review_labels();
         }
-        self.must_bring &= self.replica.seen.brought_by(&self.me.1) != self.version();
-        let versions = self.replica.in_force.map(|it| it.version).zip(self.version());
-        if let Some((in_force, own)) =
-            versions.filter(|_| versions != self.told && !self.must_bring)
-        {
-            self.told = versions;
-            self.notices.push_back(Notice::Version { in_force, own });
-        }
+        self.review_versions();
     }
 
     fn touch_all(&mut self) {

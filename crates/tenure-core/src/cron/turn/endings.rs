@@ -2,7 +2,7 @@
 
 use super::Turn;
 use crate::cron::runs::{Ended, Sequel};
-use crate::cron::state::{Claim, Open, Stage};
+use crate::cron::state::{Claim, MOST_RETRYING, Open, Stage, TOO_MANY_RETRIES};
 use crate::cron::{Outcome, StopCause, wall_time};
 use crate::rules::WallTime;
 use crate::time::micros;
@@ -24,9 +24,7 @@ impl Turn<'_> {
             self.state.last_success = ended_at;
             // A node that was taken for dead has done the work after all.
             let is_rerun = |it: &Open| (it.tick, it.cause) == (claim.tick, claim.cause);
-            self.state
-                .open
-                .retain(|open| !(open.is_waiting() && open.attempt > 1 && is_rerun(open)));
+            self.state.open.retain(|open| !(open.is_retrying() && is_rerun(open)));
         }
         let Some(mut open) = self.withdraw(*claim).filter(|open| !open.cancelled) else { return };
         match sequel {
@@ -92,6 +90,23 @@ impl Turn<'_> {
             super::cursor::LOST_HISTORY,
             |open| matches!(open.stage, Stage::Waiting { gap, .. } if gap != current),
         );
+    }
+
+    /// Drops the oldest retries that are over the limit, as after many runs have failed at once.
+    pub(super) fn limit_retries(&mut self) {
+        let mut surplus = 0..self.state.retrying().saturating_sub(MOST_RETRYING);
+        let chosen = |open: &Open| open.is_retrying() && surplus.next().is_some();
+        self.close(Outcome::Cancelled, TOO_MANY_RETRIES, chosen);
+    }
+
+    /// Keeps the job busy for as long as a hook has its lease, on whichever node.
+    pub(super) fn note_hook(&mut self, is_here: bool) {
+        let (me, seats) = (self.scene.me, &self.scene.roster.0);
+        let elsewhere = self.state.hook.filter(|&token| {
+            token != me.token && (!self.is_keeper || seats.iter().any(|seat| seat.token == token))
+        });
+        let hook = elsewhere.or(is_here.then_some(me.token));
+        self.must_store |= std::mem::replace(&mut self.state.hook, hook) != hook;
     }
 
     pub(super) fn retry_delay(&self, failures: usize) -> WallTime {

@@ -5,18 +5,15 @@ mod endings;
 mod queue;
 
 use super::book::{Entry, InForce};
-use super::clock::SECOND;
+use super::clock::FAR_AHEAD;
 use super::keys::JobKey;
 use super::runs::{Claimed, Ended};
-use super::state::{Claim, JobState, Open};
+use super::state::{Claim, JobState, KEPT_FOR, Open};
 use super::{Options, Outcome, Roster, RunRecord, Seat};
 use crate::Name;
 use crate::records::Write;
 use crate::rules::WallTime;
 use crate::time::micros;
-
-/// How long the history of a job that is gone is kept, in case it comes back.
-const KEPT_FOR: WallTime = 7 * 24 * 3600 * SECOND;
 
 /// What is the same for all jobs of one commit.
 pub(super) struct Scene<'a> {
@@ -38,6 +35,8 @@ pub(super) struct Knowledge<'a> {
     pub unstarted: &'a [Claim],
     /// Whether a claim's run is here, or its end is still to be stored.
     pub is_here: &'a dyn Fn(Claim) -> bool,
+    /// Whether a hook here still has the lease that all the job's runs share.
+    pub has_hook: bool,
     /// When this node started, if the job has yet to run for that.
     pub booted: Option<WallTime>,
     /// Whether the job's record was damaged.
@@ -117,13 +116,16 @@ impl<'a> Turn<'a> {
 
     /// Returns what to store, if anything, and when the job next needs this node.
     pub fn take(mut self, knowledge: &Knowledge<'_>) -> (Option<Change>, Option<WallTime>) {
-        let before = self.state.open.clone();
+        let (before, was_local) = (self.state.open.clone(), self.state.local.is_some());
         knowledge.ended.iter().for_each(|ended| self.settle(ended));
         let own_records = self.records.len();
         self.requeue(knowledge.unstarted);
         self.bury(knowledge.is_here);
         self.doubt_waiting();
+        self.limit_retries();
+        self.note_hook(knowledge.has_hook);
         if self.is_keeper {
+            self.note_absence();
             self.advance(knowledge);
             self.thin_out();
         }
@@ -134,22 +136,37 @@ impl<'a> Turn<'a> {
         let is_for_another = |open: &Open| {
             open.is_waiting() && self.runner(open).is_some_and(|it| it.node != self.scene.me.node)
         };
-        let concerns_others = !self.is_keeper || self.state.open.iter().any(is_for_another);
-        let Self { mut state, mut records, claimed, key, scene, entry, wake_at, .. } = self;
+        // The book does not show a local job, and it takes a share of the history.
+        let is_new_local = !was_local && self.state.local.is_some();
+        let concerns_others =
+            !self.is_keeper || is_new_local || self.state.open.iter().any(is_for_another);
+        let is_gone = self.is_gone();
+        let Self { mut state, mut records, claimed, key, scene, wake_at, .. } = self;
         let writes = state.store(key, &mut records, scene.log_length);
         let passed = records.split_off(own_records);
         let change = Change { state: Some(state), writes, passed, claimed, concerns_others };
         // A job that is gone needs one more turn, to learn when it can be forgotten.
-        (Some(change), if entry.is_none() { Some(scene.now) } else { wake_at })
+        (Some(change), if is_gone { Some(scene.now) } else { wake_at })
+    }
+
+    fn is_gone(&self) -> bool {
+        self.entry.is_none_or(|entry| entry.listed.timetable.is_none())
+    }
+
+    fn note_absence(&mut self) {
+        let now = self.scene.now;
+        let known = self.state.gone_since.filter(|&since| since <= now + FAR_AHEAD);
+        let gone_since = self.is_gone().then(|| known.unwrap_or(now));
+        self.must_store |= std::mem::replace(&mut self.state.gone_since, gone_since) != gone_since;
     }
 
     fn forget_if_old(&mut self) -> Option<Change> {
-        let JobState { cursor, last, open, log, .. } = &self.state;
-        if !self.is_keeper || self.entry.is_some() || open.iter().any(Open::is_running) {
+        let JobState { gone_since, open, log, .. } = &self.state;
+        if !self.is_keeper || open.iter().any(Open::is_running) {
             return None;
         }
-        let expiry =
-            last.as_ref().map_or(*cursor, |it| it.tick.max(*cursor)).saturating_add(KEPT_FOR);
+        let removed = self.entry.map_or(0, |entry| entry.listed.since);
+        let expiry = (*gone_since)?.max(removed).saturating_add(KEPT_FOR);
         if self.scene.now < expiry {
             self.wake_at = Some(expiry);
             return None;

@@ -12,7 +12,7 @@ use crate::time::micros;
 impl Turn<'_> {
     /// Gives up the waiting ticks that the job's options no longer let start.
     pub(super) fn thin_out(&mut self) {
-        if self.entry.is_none_or(|entry| entry.listed.timetable.is_none()) {
+        if self.is_gone() {
             let why = "the job is no longer in the crontab";
             self.close(Outcome::Missed, why, Open::is_fresh);
             return self.close(Outcome::Cancelled, why, Open::is_waiting);
@@ -23,7 +23,8 @@ impl Turn<'_> {
         if self.options.overlap == Overlap::Allow || in_turn {
             return;
         }
-        let is_busy = self.state.open.iter().any(|open| !open.is_fresh() && !open.is_lost());
+        let is_busy = self.state.hook.is_some()
+            || self.state.open.iter().any(|open| !open.is_fresh() && !open.is_lost());
         let waits = self.options.overlap == Overlap::Wait;
         let why = if is_busy { "an earlier run had not ended" } else { "a later tick was due too" };
         self.keep_latest(usize::from(waits || !is_busy), Outcome::Skipped, why);
@@ -137,7 +138,7 @@ impl Turn<'_> {
             other.cause == Cause::Schedule && other.attempt == 1 && at > self.too_late_at(other)
         };
         if self.options.overlap != Overlap::Allow {
-            running.next().is_none()
+            running.next().is_none() && self.state.hook.is_none()
         } else if catches_up(open, self.scene.now) {
             !running.any(|other| other.holder().is_some_and(|it| catches_up(other, it.since)))
         } else {

@@ -5,8 +5,6 @@ use tenure::memory::Fault;
 
 use super::*;
 
-const DAY: i32 = 24 * 3600;
-
 #[tokio::test(start_paused = true)]
 async fn a_short_job_starts_once_a_tick_and_on_time_whatever_the_nodes_clocks() {
     let mut site = Site::start(&[], (0..6).map(|n| line(&format!("job-{n}"), EVERY_SECOND))).await;

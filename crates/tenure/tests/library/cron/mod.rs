@@ -14,11 +14,12 @@ use tenure::cron::{
     TimeZone, Timestamp, When,
 };
 use tenure::memory::{Host, Memory};
-use tenure::node::Node;
+use tenure::node::{Node, Order};
 use tenure::{Name, Token};
 
 use crate::cluster;
 
+const DAY: i32 = 24 * 3600;
 const EVERY_SECOND: &str = "* * * * * *";
 const EVERY_TEN_SECONDS: &str = "*/10 * * * * *";
 const NEVER_SOON: &str = "0 0 1 1 *";
@@ -42,12 +43,13 @@ struct Line {
     fields: &'static str,
     options: Options,
     takes: Duration,
+    hook_takes: Duration,
     revision: &'static str,
 }
 
 fn line(name: &str, fields: &'static str) -> Line {
     let (options, takes) = (Options::default(), Duration::from_millis(10));
-    Line { name: name.to_owned(), fields, options, takes, revision: "" }
+    Line { name: name.to_owned(), fields, options, takes, hook_takes: Duration::ZERO, revision: "" }
 }
 
 impl Line {
@@ -128,9 +130,10 @@ impl Site {
             let (stage, hooks, acted) = (self.stage.clone(), self.stage.clone(), line.clone());
             let job = Job::new(&line.name, when, move |run| act(stage.clone(), acted.clone(), run));
             let job = job.unwrap().options(line.options.clone()).unwrap().revision(line.revision);
+            let hook_takes = line.hook_takes;
             job.on_failure(move |_, record| {
                 hooks.lock().unwrap().hooks.push(record);
-                async {}
+                tokio::time::sleep(hook_takes)
             })
         });
         Crontab::new(jobs).unwrap()
@@ -161,6 +164,13 @@ impl Site {
 
     async fn shut_down(&mut self, label: &str) {
         self.nodes.remove(label).unwrap().1.shutdown().await.unwrap();
+    }
+
+    /// Gives an order about nodes, and a second for it to take effect.
+    async fn order(&self, order: Order) {
+        let controller = cluster(&self.memory.host()).controller().unwrap();
+        _ = controller.order(&order, &name("tester")).await.unwrap();
+        wait(1).await;
     }
 
     fn host(&self, label: &str) -> &Host {

@@ -1,7 +1,8 @@
 //! What operators see and ask for.
 
 use tenure::Error;
-use tenure::node::{Order, Progress};
+use tenure::cron::{Cancelled, Overlap};
+use tenure::node::Progress;
 use tenure::records::{Answer, Request, Scan};
 
 use super::*;
@@ -36,15 +37,15 @@ async fn a_cancelled_run_is_stopped_and_not_retried() {
     let site =
         Site::start(&["a", "b"], [line("job", EVERY_TEN_SECONDS).with(options).taking(99)]).await;
     let (cron, job, by) = (site.cron(), name("job"), name("tester"));
-    assert_eq!(cron.cancel(&job, None, &by).await, Ok(0));
+    assert_eq!(cron.cancel(&job, None, &by).await, Ok(Cancelled::default()));
     wait(30).await;
-    assert_eq!(cron.cancel(&job, Some(site.starts("job")[1].tick), &by).await, Ok(1));
+    assert_eq!(cron.cancel(&job, Some(site.starts("job")[1].tick), &by).await.unwrap().count, 1);
     wait(1).await;
     assert_eq!(
         site.outcomes("job").await,
         [Outcome::Running, Outcome::Cancelled, Outcome::Running]
     );
-    assert_eq!(cron.cancel(&job, None, &by).await, Ok(2));
+    assert_eq!(cron.cancel(&job, None, &by).await.unwrap().count, 2);
     wait(5).await;
     assert_eq!(site.outcomes("job").await, [Outcome::Cancelled; 3]);
     assert_eq!((site.starts("job").len(), site.stage().hooks.len()), (3, 0));
@@ -89,4 +90,58 @@ async fn history_and_output_are_bounded() {
     let tail = "é".repeat(Exit::OUTPUT_BYTES / 2 - 1) + "!";
     let long = Exit::success().with_output("é".repeat(9999) + &tail);
     assert_eq!(long, Exit::success().with_output(tail));
+}
+
+#[tokio::test(start_paused = true)]
+async fn local_jobs_share_the_bound_on_history() {
+    let local = Options { local: true, ..Options::default() };
+    let idle = (0..1249).map(|n| line(&format!("idle-{n}"), NEVER_SOON));
+    let lines = idle.chain([line("job", EVERY_SECOND)]).map(|it| it.with(local.clone()));
+    let site = Site::start(&["a", "b"], lines).await;
+    wait(60).await;
+    assert_eq!(site.runs("job").await.len(), 2 * 100_000 / 2500);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_was_down_finds_its_local_job_paused_or_resumed() {
+    let job = line("job", EVERY_SECOND).with(Options { local: true, ..Options::default() });
+    let mut site = Site::start(&["a", "b"], [job]).await;
+    let (cron, job, by) = (site.cron(), name("job"), name("tester"));
+    for (pauses, down) in [(true, &["b"][..]), (false, &["b"]), (true, &["a", "b"])] {
+        for label in down {
+            site.shut_down(label).await;
+        }
+        wait(2).await;
+        if pauses { cron.pause(&job, &by).await } else { cron.resume(&job, &by).await }.unwrap();
+        site.stage().starts.clear();
+        for label in down {
+            site.add(label).await;
+        }
+        wait(3).await;
+        let nodes: BTreeSet<_> = site.starts("job").into_iter().map(|start| start.node).collect();
+        assert_eq!(nodes.len(), if pauses { 0 } else { 2 });
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancellation_names_the_runs_that_may_have_outlasted_their_node() {
+    let plain = Options::default();
+    for (options, may_go_on) in [
+        (plain.clone(), true),
+        (Options { timeout: Some(seconds(99)), ..plain.clone() }, true),
+        (Options { timeout: Some(seconds(5)), ..plain.clone() }, false),
+        (Options { overlap: Overlap::Skip, ..plain }, false),
+    ] {
+        let job = line("job", NEVER_SOON).with(options).taking(99);
+        let mut site = Site::start(&["a", "b"], [job]).await;
+        let (cron, job, by) = (site.cron(), name("job"), name("tester"));
+        let tick = cron.run(&job, &by).await.unwrap();
+        wait(1).await;
+        site.kill("a");
+        wait(30).await;
+        let Cancelled { count, out_of_reach } = cron.cancel(&job, None, &by).await.unwrap();
+        let found = Vec::from_iter(out_of_reach.into_iter().map(|run| (run.scheduled, run.node)));
+        assert_eq!(found, Vec::from_iter(may_go_on.then(|| (tick, Some(name("a"))))));
+        assert_eq!(count, 0);
+    }
 }

@@ -154,3 +154,59 @@ fn jobs_that_cannot_work_are_refused() {
     let twice = Crontab::new([job("x").unwrap(), job("x").unwrap()]);
     assert_eq!(twice.err(), Some(Error::Job(name("x"), "is given twice")));
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_so_many_retries_wait_and_a_failure_beyond_them_is_final() {
+    let (retry_delay, lateness) = (seconds(3600), seconds(600));
+    let options = Options { retries: 5, retry_delay, lateness, ..Options::default() };
+    // One failure after another, and then 150 at once.
+    for at_once in [false, true] {
+        let site = Site::start(&["a"], [line("job", EVERY_SECOND).with(options.clone())]).await;
+        site.stage().broken = vec!["a"];
+        if at_once {
+            site.memory.step_clock(150);
+        }
+        wait(if at_once { 5 } else { 155 }).await;
+        let counts = site.audit("job", 1).await;
+        let count = |outcome| counts.get(&outcome).copied().unwrap_or_default();
+        let (failed, dropped) = (count(Outcome::Failed), count(Outcome::Cancelled));
+        assert_eq!((count(Outcome::Waiting), failed + dropped), (100, 55), "{counts:?}");
+        assert_eq!((site.stage().hooks.len(), dropped > 0), (failed, at_once));
+        let runs = site.runs("job").await;
+        let explained = runs.iter().filter_map(|run| run.reason.as_deref());
+        assert_eq!(Vec::from_iter(explained), ["too many retries were waiting"; 55]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_counts_as_part_of_a_run_that_must_not_overlap() {
+    // With a retry the hook runs on b, and the next tick is a's.
+    for (overlap, retries, next) in
+        [(Overlap::Skip, 0, 40), (Overlap::Skip, 1, 40), (Overlap::Wait, 1, 30)]
+    {
+        let job = line("job", EVERY_TEN_SECONDS);
+        let job = job.with(Options { overlap, retries, ..Options::default() });
+        let site = Site::start(&["a", "b"], [Line { hook_takes: seconds(24), ..job }]).await;
+        site.stage().broken = vec!["a", "b"];
+        wait(12).await;
+        assert_eq!(site.outcomes("job").await, [Outcome::Failed]);
+        site.stage().broken.clear();
+        wait(30).await;
+        let second = site.starts("job").into_iter().filter(|it| it.attempt == 1).nth(1).unwrap();
+        assert_eq!(second.tick.as_second() - site.starts("job")[0].tick.as_second() + 10, next);
+        assert_eq!(site.audit("job", 10).await[&Outcome::Skipped] as i64, next / 10 - 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_whose_node_dies_holds_up_nothing() {
+    let options = Options { overlap: Overlap::Skip, ..Options::default() };
+    let job = Line { hook_takes: seconds(50), ..line("job", EVERY_SECOND).with(options) };
+    let mut site = Site::start(&["a", "b"], [job]).await;
+    site.stage().broken = vec!["a"];
+    wait(3).await;
+    site.kill("a");
+    wait(25).await;
+    assert_eq!(site.outcomes("job").await.last(), Some(&Outcome::Succeeded));
+    site.audit("job", 1).await;
+}
