@@ -72,12 +72,10 @@ proptest! {
         body in vec(select(&[0, b'\n', b'x', 0xff]), 0..6),
         step in 1..40_usize,
     ) {
-        let mut out = b"\r\n".to_vec();
-        for _ in 0..2 {
-            let frame = FrameWriter::new(&mut out, version, "SEND");
-            headers.iter().fold(frame, |frame, (name, value)| frame.header(name, value)).text(&body);
-            out.push(b'\n');
-        }
+        let mut once = Vec::new();
+        let frame = FrameWriter::new(&mut once, version, "SEND");
+        headers.iter().fold(frame, |frame, (name, value)| frame.header(name, value)).text(&body);
+        let out = [b"\r\n", &once[..], b"\n", &once[..], b"\n"].concat();
         let length = body.contains(&0).then(|| ("content-length".into(), body.len().to_string()));
         let frame = ("SEND".to_owned(), headers.into_iter().chain(length).collect(), body);
         prop_assert_eq!(decode(version, &out, step), (vec![frame; 2], None));
