@@ -16,6 +16,8 @@ use crate::{Guard, Lease, Result};
 const LOOK_TIME_PER_NODE: Duration = Duration::from_millis(40);
 /// However many sessions ask, looks are at least this far apart.
 const LEAST_PAUSE: Duration = Duration::from_millis(2);
+/// However long the lease is, clients hear of a new node within this.
+const LONGEST_USUAL_PAUSE: Duration = Duration::from_secs(2);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 pub struct Directory {
@@ -25,6 +27,8 @@ pub struct Directory {
     pub topology: watch::Sender<Arc<Topology>>,
     /// Changes with every look that succeeds.
     pub leases: watch::Sender<Vec<Lease>>,
+    /// The numbers of the last look that began, and of the last that succeeded.
+    looks: watch::Sender<(u64, u64)>,
     wanted: Notify,
 }
 
@@ -35,8 +39,9 @@ impl Directory {
         server: Server,
         tasks: &mut JoinSet<()>,
     ) -> Result<Arc<Self>> {
-        let (topology, leases, wanted) = Default::default();
-        let directory = Arc::new(Self { node: node.clone(), server, topology, leases, wanted });
+        let (topology, leases, looks, wanted) = Default::default();
+        let directory =
+            Arc::new(Self { node: node.clone(), server, topology, leases, looks, wanted });
         let listed = directory.enlist().await?;
         tokio::try_join!(directory.look(), node.refresh_view())?;
         tasks.spawn(directory.clone().stay_listed(listed));
@@ -49,11 +54,11 @@ impl Directory {
         self.wanted.notify_one();
     }
 
-    /// Resolves when the store has next answered a look.
+    /// Resolves when the store has answered a look that began after this call.
     pub async fn refresh(&self) {
-        let mut leases = self.leases.subscribe();
+        let (begun, _) = *self.looks.borrow();
         self.hurry();
-        _ = leases.changed().await;
+        _ = self.looks.subscribe().wait_for(|&(_, done)| done > begun).await;
     }
 
     pub fn other_owner(&self, group: &Group) -> Option<Server> {
@@ -95,10 +100,12 @@ impl Directory {
     }
 
     async fn look(&self) -> Result<()> {
+        self.looks.send_modify(|(begun, _)| *begun += 1);
         let leases = self.node.member().cluster().leases_under(LEASES).await?;
         let topology = Arc::new(Topology::of(&leases));
         self.topology.send_if_modified(|old| *std::mem::replace(old, topology) != **old);
         self.leases.send_replace(leases);
+        self.looks.send_modify(|(begun, done)| *done = *begun);
         Ok(())
     }
 
@@ -111,9 +118,8 @@ impl Directory {
                 tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             }
             let nodes = u32::try_from(self.topology.borrow().servers.len()).unwrap_or(u32::MAX);
-            let usual =
-                self.node.member().config().renew_interval().max(LOOK_TIME_PER_NODE * nodes);
-            pause = usual.min(pause * 2);
+            let usual = self.node.member().config().renew_interval().min(LONGEST_USUAL_PAUSE);
+            pause = usual.max(LOOK_TIME_PER_NODE * nodes).min(pause * 2);
             tokio::time::sleep(LEAST_PAUSE).await;
         }
     }

@@ -29,6 +29,8 @@ use crate::{Result, lock};
 /// The pause before another look for an owner grows by this with each look, up to the longest.
 const PAUSE_STEP: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Well within the time that a client gives a handshake.
+const REFRESH_TIME: Duration = Duration::from_millis(500);
 
 /// A group that a node can own.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -151,6 +153,12 @@ impl Groups {
     pub async fn own(&self, group: &Group) -> Option<Link> {
         tokio::time::timeout(LONGEST_PAUSE / 5, self.door_opens(group)).await.ok()?;
         self.enter(group, false)
+    }
+
+    /// Brings the topology up to date, unless the store is slow. A client that knows only this node
+    /// must hear of the others from the start.
+    pub async fn refresh(&self) {
+        _ = tokio::time::timeout(REFRESH_TIME, self.0.directory.refresh()).await;
     }
 
     pub fn topology(&self) -> watch::Receiver<Arc<Topology>> {

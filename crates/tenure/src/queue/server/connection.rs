@@ -214,6 +214,7 @@ impl Connection {
             let link = entry.groups.own(group).await.ok_or(Refused::NotOwner)?;
             return Ok(Admitted { talk: Box::new(Forwarded::new(link)), identity });
         }
+        entry.groups.refresh().await;
         let (servers, changes) = entry.servers(group.clone());
         let out = &mut wire.buffers.out;
         match role {
