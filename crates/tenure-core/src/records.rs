@@ -34,7 +34,6 @@ pub struct Record {
     /// Its key.
     pub key: String,
     /// Its bytes.
-    #[serde(with = "bytes")]
     pub value: Vec<u8>,
     /// Its version.
     pub version: Version,
@@ -96,21 +95,12 @@ pub struct Window {
 #[expect(missing_docs, reason = "each variant describes its fields")]
 pub enum Write {
     /// Sets `key`, with the commit's version.
-    Put {
-        key: String,
-        #[serde(with = "bytes")]
-        value: Vec<u8>,
-    },
+    Put { key: String, value: Vec<u8> },
     /// Removes the keys from `from` up to, but without, `until`.
     Delete { from: String, until: String },
     /// Adds a record with a version of its own, under `prefix` and the next number in 16 digits,
     /// and keeps only the last `keep` of them.
-    Append {
-        prefix: String,
-        #[serde(with = "bytes")]
-        value: Vec<u8>,
-        keep: u32,
-    },
+    Append { prefix: String, value: Vec<u8>, keep: u32 },
 }
 
 /// A store's answer to a [`Request`].
@@ -209,19 +199,5 @@ impl Request {
              {PAGE_RECORDS}, and commits of {MAX_WRITES} writes and 16 MiB"
         );
         if fits { Ok(()) } else { Err(StoreError::new(StoreErrorKind::Refused, refusal)) }
-    }
-}
-
-/// Bytes travel as base64.
-mod bytes {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    use serde::{Deserialize, Deserializer, Serializer, de::Error};
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&BASE64_STANDARD.encode(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
-        BASE64_STANDARD.decode(String::deserialize(from)?).map_err(D::Error::custom)
     }
 }

@@ -158,9 +158,9 @@ impl App {
         fenced.inspect_err(|code| assert_eq!(code, fence::POSTGRES_STALE)).is_ok()
     }
 
-    /// Makes a call as Tenure does, and did in format 1. Fails with the SQLSTATE.
+    /// Makes a call as Tenure does, in whichever format the store has. Fails with the SQLSTATE.
     pub async fn call(&self, call: &Call) -> Result<Reply, String> {
-        let sql = "SELECT tenure.call(1, 'default', $1::text::jsonb)::text";
+        let sql = "SELECT tenure.call(tenure.format(), 'default', $1::text::jsonb)::text";
         let row = self.0.query_one(sql, &[&serde_json::to_string(call).unwrap()]).await;
         Ok(serde_json::from_str(row.map_err(|error| sqlstate(&error))?.get(0)).unwrap())
     }

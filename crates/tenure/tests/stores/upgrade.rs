@@ -1,8 +1,6 @@
 //! From a PostgreSQL store of format 1.
 
 use futures_util::future::join_all;
-use serde_json::{Value, json};
-use tenure::records::Write;
 use tenure::{Attempt, Name, Store, StoreErrorKind};
 use tenure_lab::{database_name, psql, shared_admin_url, shared_database, with_database};
 
@@ -27,10 +25,6 @@ fn format(url: &str) -> String {
     psql(url, "SELECT tenure.format()").unwrap()
 }
 
-fn call_in_format_1(url: &str, request: Value) -> Value {
-    psql(url, &format!("SELECT tenure.call(1, 'default', '{request}')")).unwrap().parse().unwrap()
-}
-
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run cargo xtask test"]
 async fn twenty_starts_upgrade_once_and_keep_records_and_leases() {
@@ -52,25 +46,13 @@ async fn twenty_starts_upgrade_once_and_keep_records_and_leases() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run cargo xtask test"]
-async fn a_process_of_format_1_goes_on_reading_and_writing_records() {
+async fn a_process_of_format_1_is_refused_after_the_upgrade() {
     let url = format_1();
-    let scan = json!({
-        "verb": "scan", "from": "old/", "until": "old0", "newer_than": 0, "limit": 9, "reverse": true
-    });
-    let before = call_in_format_1(&url, scan.clone());
-    let cluster = open(&url).await;
-    assert_eq!(call_in_format_1(&url, scan)["page"]["records"], before["page"]["records"]);
-
-    let writes = json!([
-        { "kind": "put", "key": "new/a", "value": "AP8K" },
-        Write::delete_under("old/"),
-        { "kind": "append", "prefix": "new/log/", "value": "dHdv", "keep": 1 },
-    ]);
-    let commit =
-        json!({ "verb": "commit", "fence": null, "expect": [], "wake": [], "writes": writes });
-    assert!(call_in_format_1(&url, commit)["committed"].is_i64());
-    let values: Vec<_> = records(&cluster, "").await.into_iter().map(|it| it.value).collect();
-    assert_eq!(values, [&[0, 255, 10], b"two"]);
+    let sweep = r#"SELECT tenure.call(1, 'default', '{"verb":"sweep"}')"#;
+    psql(&url, sweep).unwrap();
+    open(&url).await;
+    let refusal = App::connect(&url).await.0.batch_execute(sweep).await.unwrap_err();
+    assert_eq!(sqlstate(&refusal), "TN002");
 }
 
 #[tokio::test]

@@ -4,8 +4,7 @@ CREATE OR REPLACE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELE
 
 CREATE OR REPLACE FUNCTION tenure.enter(format integer, is_fenced boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    -- Format 2 still serves the calls of format 1, so an upgrade stops nobody.
-    IF format <> tenure.format() AND (format, tenure.format()) <> (1, 2) THEN
+    IF format <> tenure.format() THEN
         RAISE '%', tenure.format() USING ERRCODE = 'TN002';
     END IF;
     -- Reads would go on succeeding on a server that is no longer the writer.
@@ -41,10 +40,6 @@ BEGIN
         RETURN tenure.renew(c, who, (request->'beat')::bigint);
     WHEN 'survey' THEN
         RETURN tenure.survey(c, who);
-    WHEN 'scan' THEN
-        RETURN tenure.scan(c, request);
-    WHEN 'commit' THEN
-        RETURN tenure.commit(c, request);
     WHEN 'end' THEN
         RETURN jsonb_build_object('done', tenure.end_member(c, who, (request->>'beat')::bigint));
     WHEN 'join' THEN

@@ -33,7 +33,7 @@ BEGIN
     FOR i IN 1..(request->'limit')::integer LOOP
         FETCH rows INTO r;
         EXIT WHEN NOT FOUND;
-        entries[i] := format('{"key":%s,"value":"","version":%s}', to_json(r.key), r.version);
+        entries[i] := format('{"key":%s,"value":[],"version":%s}', to_json(r.key), r.version);
         bodies[i] := r.value;
         sizes[i] := length(r.value);
         bytes := bytes + sizes[i];
@@ -163,29 +163,6 @@ BEGIN
         WHERE name = request->'wake'->>i AND cluster = c AND member IS DISTINCT FROM NULL;
     END LOOP;
     RETURN '{"committed":' || written || '}';
-END $$;
-
--- For processes that were running when the store had format 1: their values are base64, in the JSON.
-CREATE OR REPLACE FUNCTION tenure.scan(c text, request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
-DECLARE
-    page record := tenure.page(c, request);
-BEGIN
-    RETURN jsonb_set(page.answer::jsonb, '{page,records}', to_jsonb(ARRAY(
-        SELECT entry || jsonb_build_object('value', replace(encode(
-            substr(page.payload, (sum(size) OVER (ORDER BY place))::integer - size + 1, size), 'base64'), chr(10), ''))
-        FROM ROWS FROM (jsonb_array_elements(page.answer::jsonb #> '{page,records}'), unnest(page.sizes))
-            WITH ORDINALITY entries (entry, size, place)
-        ORDER BY place)));
-END $$;
-
-CREATE OR REPLACE FUNCTION tenure.commit(c text, request jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
-DECLARE
-    sizes integer[];
-    payload bytea;
-BEGIN
-    SELECT array_agg(length(bytes)), string_agg(bytes, '') INTO sizes, payload
-    FROM jsonb_array_elements(request->'writes') w, decode(coalesce(w->>'value', ''), 'base64') bytes;
-    RETURN tenure.apply(c, request, sizes, payload)::jsonb;
 END $$;
 
 REVOKE ALL ON FUNCTION tenure.page, tenure.apply FROM PUBLIC;

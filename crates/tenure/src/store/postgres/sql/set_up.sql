@@ -21,6 +21,7 @@ BEGIN
         FROM pg_proc WHERE pronamespace = home AND proname = 'call';
         -- Long enough to displace a vacuum, and too short to fail the calls that queue up behind.
         SET LOCAL lock_timeout = '1500ms';
+        DROP FUNCTION tenure.scan, tenure.commit;
     ELSIF EXISTS (
         SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = home AND deptype = 'n')
     THEN
