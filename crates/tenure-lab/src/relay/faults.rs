@@ -38,11 +38,14 @@ pub(super) struct Faults {
     pub stall_on: Vec<Vec<u8>>,
     pub lose_reply_to: Vec<Vec<u8>>,
     pub links: HashMap<u64, Link>,
+    /// How often all connections have been cut.
+    pub cuts: u64,
     pub links_opened: u64,
 }
 
 impl Faults {
     pub fn cut_all(&mut self) {
+        self.cuts += 1;
         self.links.drain().flat_map(|(_, link)| link.sockets).for_each(|socket| reset(&socket));
     }
 

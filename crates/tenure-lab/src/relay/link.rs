@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::faults::{Chunk, Direction, Faults, Link, Switchboard, reset};
+use super::faults::{Chunk, Direction, Link, Switchboard, reset};
 
 /// Beyond this many held chunks the relay stops reading, and TCP makes the sender wait.
 const MOST_HELD_CHUNKS: usize = 1024;
@@ -21,21 +21,20 @@ pub(super) fn open(
     server: &[SocketAddr],
     board: &Arc<Switchboard>,
 ) -> io::Result<()> {
-    // Locked throughout, so that a fault applies to this connection either wholly or not at all.
-    let refuses = |faults: &Faults| faults.refusing || faults.closed;
-    let (refused, blackholed) = {
+    let (refused, blackholed, cuts) = {
         let faults = board.lock();
-        (refuses(&faults), faults.blackholed)
+        (faults.refusing || faults.closed, faults.blackholed, faults.cuts)
     };
     // Not under the lock: behind a firewall this takes long, and faults must be able to end meanwhile.
     let server = (!refused && !blackholed).then(|| connect(server));
     let server = server.transpose().inspect_err(|_| reset(&client))?;
+    let sockets: Vec<_> = [Some(client), server].into_iter().flatten().map(Arc::new).collect();
     let mut faults = board.lock();
-    if refused || refuses(&faults) {
-        reset(&client);
+    // The server may have accepted already, so a cut since then is meant for this connection too.
+    if refused || faults.cuts != cuts {
+        sockets.iter().for_each(|socket| reset(socket));
         return Ok(());
     }
-    let sockets: Vec<_> = [Some(client), server].into_iter().flatten().map(Arc::new).collect();
     for socket in &sockets {
         socket.set_nodelay(true)?;
         socket.set_write_timeout(Some(WRITE_PATIENCE))?;
