@@ -37,7 +37,8 @@ pub struct Loader {
     position: Position,
     epoch: Epoch,
     pace: Pace,
-    damage: Option<String>,
+    /// What the last attempts found, and how many in a row.
+    damage: Option<(String, u64)>,
     pub output: Output,
 }
 
@@ -63,7 +64,7 @@ impl Loader {
 
     /// Whether the last attempt found damage, and the next has not begun.
     pub fn is_damaged(&self) -> bool {
-        self.damage.is_some() && self.pace.paused_until.is_some()
+        self.damage.as_ref().is_some_and(|it| it.1 > 1) && self.pace.paused_until.is_some()
     }
 
     pub fn next_deadline(&self) -> Option<Moment> {
@@ -100,10 +101,11 @@ impl Loader {
             }),
             Err((key, damage)) => {
                 let report = calls::damage_report(&key, damage);
-                if self.damage.replace(report.clone()).as_ref() != Some(&report) {
-                    self.output.troubles.push_back(report);
-                }
-                self.pace.paused_until = Some(now + RETRY_DAMAGED);
+                // Once may be a read that a successor's checkpoint has cut across.
+                let times = self.damage.take().filter(|it| it.0 == report).map_or(1, |it| it.1 + 1);
+                self.output.troubles.extend((times == 2).then(|| report.clone()));
+                self.pace.paused_until = (times > 1).then(|| now + RETRY_DAMAGED);
+                self.damage = Some((report, times));
                 self.enter(Step::Last);
                 None
             }

@@ -1,5 +1,7 @@
 //! Carrying out each numbered operation once.
 
+use std::collections::BTreeSet;
+
 use tenure_core::planted;
 
 use super::LinkId;
@@ -126,7 +128,10 @@ impl Owner {
     fn transact(&mut self, session: SessionId, transaction: &Transaction) -> Result<(), Halt> {
         let Transaction { sends, settlements } = transaction;
         let bytes: usize = sends.iter().map(|posting| posting.message.size()).sum();
-        let holds_all = settlements.iter().all(|&(_, id)| self.holds(session, id));
+        // One that is named twice was handled twice.
+        let mut named = BTreeSet::new();
+        let holds_all =
+            settlements.iter().all(|&(_, id)| self.holds(session, id) && named.insert(id));
         if sends.len() > TRANSACTION_SENDS || bytes > TRANSACTION_BYTES {
             return Err(Refusal::TooLarge.into());
         } else if planted!(!holds_all, RevokedTransactionsCommit => false) {

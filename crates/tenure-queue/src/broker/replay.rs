@@ -15,7 +15,7 @@ use crate::limits::HELD;
 use crate::protocol::{
     DeliveryId, Open, QueueId, Refusal, Reply, SessionId, Subscription, SubscriptionId, Verdict,
 };
-use crate::stored::{Entry, LaneId};
+use crate::stored::{Entry, LaneId, Return};
 
 /// From an [`Open`] until the session has repeated all that the broker had carried out already.
 /// Meanwhile what the client has declared lags behind what it has done.
@@ -103,7 +103,7 @@ impl Owner {
         }
         while let Some(&(subscription, id)) = open.held.last() {
             if !self.claim(session, subscription, id)? {
-                self.reopening(session).into_iter().for_each(|it| it.revoked.push(id));
+                self.revoke(session, id);
             }
             open.held.pop();
         }
@@ -200,6 +200,20 @@ impl Owner {
             }
             Err(Miss::Reading) => Err(Stall),
             Err(Miss::Damaged) => Ok(false),
+        }
+    }
+
+    /// The client may yet settle `id`, so the message must never come to it under that id again.
+    fn revoke(&mut self, session: SessionId, id: DeliveryId) {
+        self.reopening(session).into_iter().for_each(|it| it.revoked.push(id));
+        let place @ (lane, offset) = place_of(id);
+        let reads_it = self.queues.get(&lane.queue).is_some_and(|it| it.joined.contains(&session));
+        let stored = self.state.lane(lane).filter(|_| reads_it && self.is_live(place));
+        if let Some(history) =
+            stored.map(|it| it.history(offset)).filter(|it| it.count == id.returns)
+        {
+            let count = history.count.saturating_add(1);
+            self.record(Entry::Returned(lane, offset, Return { count, ..history }));
         }
     }
 

@@ -195,3 +195,20 @@ fn a_message_that_was_in_memory_only_is_not_settled_twice_by_a_late_consumer() {
     rig.connect(late);
     assert_eq!(rig.apply(late, commit(&held, "late")), refused(Refusal::Revoked));
 }
+
+#[test]
+fn a_revoked_delivery_never_comes_again_under_its_id() {
+    let (mut rig, client, first) = holding();
+    rig.judge(client, Verdict::Release, &first[..1]);
+    rig.grant(client, SubscriptionId(1), 1);
+    let revoked = rig.take(client).remove(0);
+    rig.crash();
+    rig.pass(SECOND * 4);
+    rig.connect(client);
+    rig.grant(client, SubscriptionId(1), 1);
+    let again = rig.take(client).remove(0);
+    assert_eq!((again.id.message, again.count()), (revoked.id.message, revoked.count() + 1));
+    assert_eq!(rig.apply(client, commit(&[revoked], "old")), refused(Refusal::Revoked));
+    let twice = commit(&[again.clone(), again], "twice");
+    assert_eq!(rig.apply(client, twice), refused(Refusal::Revoked));
+}

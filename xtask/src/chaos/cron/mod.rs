@@ -70,7 +70,7 @@ impl Workload for Cron {
         let is_apart = self.plant == Some(Plant::Overlap) && host == 0;
         let cluster = if is_apart { "apart" } else { "default" };
         let mut arguments = words(&format!("serve --ttl {ttl} --cluster {cluster}"));
-        arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --crontab")));
+        arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --stomp off --crontab")));
         arguments.push(self.crontab.path().into());
         arguments
     }

@@ -78,7 +78,7 @@ impl Workload for Nodes {
         let is_apart = self.plant == Some(Plant::Overlap) && host == 0;
         let cluster = if is_apart { "apart" } else { "default" };
         let mut arguments = words(&format!("serve --ttl {ttl} --cluster {cluster}"));
-        arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --config")));
+        arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --stomp off --config")));
         arguments.push(self.config.path.clone().into());
         arguments
     }
