@@ -10,11 +10,13 @@ impl Scheduler {
         self.must_bring && (!self.holds_back() || self.is_overtaken())
     }
 
-    /// A node that takes no work would put in force a crontab that nobody runs.
+    /// A node that takes no work would put in force a crontab that nobody runs, unless another has it.
     fn holds_back(&self) -> bool {
         let takes_work = self.closing == Closing::No && self.seat().is_some_and(|seat| seat.open);
         let in_force = self.replica.in_force.filter(|_| self.replica.has_book);
-        !takes_work && in_force.is_some_and(|it| Some(it.version) != self.version())
+        let mut seats = self.replica.roster.0.iter();
+        let is_run = takes_work || seats.any(|it| it.open && Some(it.version) == self.version());
+        !is_run && in_force.is_some_and(|it| Some(it.version) != self.version())
     }
 
     /// Whether another node's crontab has come into force while this one's was held back.
