@@ -20,8 +20,8 @@ fn replay_deduplication_and_takeover_hold_under_every_kind_of_fault() {
 }
 
 #[test]
-fn a_revoked_message_is_not_handled_twice_and_a_deposed_reader_sees_no_damage() {
-    for seed in [233, 643, 883, 1119, 2028, 2264] {
+fn no_revoked_message_is_handled_twice_or_held_for_ever_and_a_deposed_reader_sees_no_damage() {
+    for seed in [233, 643, 883, 1119, 2028, 2264, 6184] {
         assert_eq!(simulate(seed, false).violation, None, "{}", replay_command(seed));
     }
 }

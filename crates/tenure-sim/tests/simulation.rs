@@ -50,6 +50,13 @@ fn a_grant_in_an_epoch_that_the_member_has_not_vouched_for_is_not_handed_out() {
 }
 
 #[test]
+fn a_drained_nodes_rollback_comes_into_force_when_another_node_has_that_crontab() {
+    for seed in [59_298, 71_998] {
+        assert_eq!(simulate(seed).violation, None, "{}", replay_command(seed));
+    }
+}
+
+#[test]
 fn a_seed_replays_the_same_run() {
     for seed in 10..20 {
         let traced = trace(seed);

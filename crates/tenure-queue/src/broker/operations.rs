@@ -98,6 +98,8 @@ impl Owner {
         }
         self.batch.effects.extend(ended.map(|id| Effect::Reply(link, Reply::Ended(id, None))));
         if is_repeat {
+            // Only after a loss of history does the session still hold what its client now forgets.
+            self.settle(session, operation.settled().map(|id| (Verdict::Release, id)));
             self.catch_up(link, session, number);
         }
         Ok(())
