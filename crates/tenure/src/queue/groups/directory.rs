@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 use super::topology::{LEASES, Server, Topology, node_lease};
 use crate::node::NodeHandle;
 use crate::queue::Group;
-use crate::{Guard, Lease, Result};
+use crate::{Error, Guard, Lease, Result};
 
 /// A look costs a row for each node, so in a large cluster each node takes one less often.
 const LOOK_TIME_PER_NODE: Duration = Duration::from_millis(40);
@@ -32,6 +32,20 @@ pub struct Directory {
     wanted: Notify,
 }
 
+/// A node that has joined waits for its store, and does not give up on starting.
+pub async fn outlast_outage<T, F: Future<Output = Result<T>>>(
+    attempt: impl Fn() -> F,
+) -> Result<T> {
+    loop {
+        match attempt().await {
+            Err(Error::Store(error)) if error.is_transient() => {
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
+            result => return result,
+        }
+    }
+}
+
 impl Directory {
     /// Returns once the node is listed, and knows who else is and whether it is drained.
     pub async fn join(
@@ -43,7 +57,10 @@ impl Directory {
         let directory =
             Arc::new(Self { node: node.clone(), server, topology, leases, looks, wanted });
         let listed = directory.enlist().await?;
-        tokio::try_join!(directory.look(), node.refresh_view())?;
+        tokio::try_join!(
+            outlast_outage(|| directory.look()),
+            outlast_outage(|| node.refresh_view())
+        )?;
         tasks.spawn(directory.clone().stay_listed(listed));
         tasks.spawn(directory.clone().keep_looking());
         Ok(directory)

@@ -18,7 +18,7 @@ use tenure_queue::protocol::Closure;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
-use self::directory::Directory;
+use self::directory::{Directory, outlast_outage};
 use self::serving::{Door, Visit};
 pub use self::topology::{Seat, Server, Topology, group_lease};
 use super::carrier::{self, Link};
@@ -92,7 +92,7 @@ impl Groups {
         if !groups.iter().any(|it| it.group == Group::default()) {
             groups.push(GroupOptions::new(Group::default()));
         }
-        let secret = node.member().cluster().queue_secret().await?;
+        let secret = outlast_outage(|| node.member().cluster().queue_secret()).await?;
         let (mut listing, mut standing) = (JoinSet::new(), JoinSet::new());
         let server = Server { label: node.member().label(), address, tls };
         let directory = Directory::join(node, server, &mut listing).await?;
