@@ -27,7 +27,7 @@ const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 /// How long a connection may take over the head of its next request, or leave an answer unread.
 const IDLE_TIME: Duration = Duration::from_secs(10);
 /// How long a connection has to hear a refusal, or its last answer.
-const PARTING_TIME: Duration = Duration::from_secs(2);
+pub const PARTING_TIME: Duration = Duration::from_secs(2);
 /// Past this many connections that are being refused, others are closed without a word.
 const MAX_REFUSALS: usize = 64;
 

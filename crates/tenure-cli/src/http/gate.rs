@@ -18,6 +18,7 @@ use tokio::sync::watch;
 
 use super::Closing;
 use super::access::{Access, Role};
+use super::connections::PARTING_TIME;
 use super::error::{Code, Refusal};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
@@ -71,11 +72,19 @@ impl Gate {
 }
 
 async fn pass(State(gate): State<Gate>, request: Request, next: Next) -> Response {
+    // A node can act on the order to stop before the store's answer has reached the order's handler.
+    let may_stop_this_node = request.uri().path() == "/api/v1/nodes/stop";
+    let cut_short = async {
+        gate.closing.begun().await;
+        if may_stop_this_node {
+            tokio::time::sleep(PARTING_TIME).await;
+        }
+    };
     let answer = async { Ok::<_, Refusal>(next.run(gate.admit(request).await?).await) };
     let mut response = tokio::select! {
         biased;
         answer = answer => answer.into_response(),
-        () = gate.closing.begun() => Code::Stopping.because("this node is stopping").into_response(),
+        () = cut_short => Code::Stopping.because("this node is stopping").into_response(),
     };
     for (name, value) in [
         (header::CACHE_CONTROL, "no-store"),
