@@ -76,6 +76,7 @@ impl From<Error> for Failure {
             ) => NO,
             Error::Order(_) => USAGE,
             Error::NotHeld(_) | Error::NoStandby(_) | Error::NoSuchStandby(..) => NO,
+            Error::ForeignHolder(..) => NO,
             Error::Lost(..) => LOST,
             _ => OTHER,
         };

@@ -12,6 +12,7 @@ mod port;
 mod postgres;
 mod process;
 mod relay;
+mod server;
 mod url;
 mod wait;
 
@@ -21,5 +22,6 @@ pub use mount::Mount;
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Postgres, PostgresBuilder, program_folder};
 pub use relay::Relay;
+pub use server::Server;
 pub use url::{database_name, with_database};
 pub use wait::wait_until;

@@ -2,6 +2,8 @@
 //!
 //! [`Call`] specifies each request. The `conformance` feature has the suite that a basis must pass.
 
+use std::any::Any;
+
 pub use async_trait::async_trait;
 pub use futures_util::stream::BoxStream;
 pub use tenure_core::Epoch;
@@ -9,17 +11,28 @@ pub use tenure_core::basis::*;
 
 pub use crate::finding::{Finding, Level};
 use crate::records::Records;
-use crate::{MemberId, Name};
+use crate::{Capability, LeaseConfig, MemberId, Name};
 
 /// Where members, leases and standbys are kept.
 #[async_trait]
-pub trait Basis: Send + Sync + 'static {
+pub trait Basis: Any + Send + Sync {
     /// Carries out one call in `cluster`.
     ///
     /// Calls run concurrently, and a [heartbeat](Call::is_heartbeat) must not wait behind others.
     /// The future is dropped when its time is up; a connection that it used must then not be used
     /// again.
     async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError>;
+
+    /// What this store can do beyond leases.
+    fn capabilities(&self) -> &'static [Capability] {
+        if self.records().is_some() { &[Capability::Records] } else { &[] }
+    }
+
+    /// The timings that a member gets when it asks for `wanted`. A store that ends a silent session
+    /// sooner than the duration shortens them.
+    async fn fit(&self, wanted: LeaseConfig) -> Result<LeaseConfig, StoreError> {
+        Ok(wanted)
+    }
 
     /// Nudges for `member`, asked for just before it joins. Without them it works by polling.
     fn hints(&self, _member: MemberId) -> BoxStream<'static, Hint> {

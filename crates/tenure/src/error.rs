@@ -50,6 +50,9 @@ pub enum Error {
     /// Nobody holds the lease.
     #[error("nobody holds '{0}'")]
     NotHeld(Name),
+    /// The holder is not a Tenure member, so it cannot be asked to let go.
+    #[error("'{0}' is held by '{1}', which is not a Tenure member; stop it with its own tools")]
+    ForeignHolder(Name, Name),
     /// No live standby could take the lease.
     #[error("no live standby is waiting for '{0}'")]
     NoStandby(Name),

@@ -32,6 +32,7 @@
 //! | add a store | [`basis`] |
 
 pub mod basis;
+mod capability;
 mod clock;
 mod cluster;
 #[cfg(feature = "conformance")]
@@ -56,6 +57,7 @@ pub use tenure_core::{
     NameError, Token, format_duration, parse_duration, supervise,
 };
 
+pub use self::capability::Capability;
 pub use self::clock::Clock;
 pub use self::cluster::{Cluster, Successor};
 pub use self::election::{Candidate, Election, Status, Statuses};
@@ -64,7 +66,7 @@ pub use self::member::{
     Attempt, Guard, Measurement, Member, MemberEvent, MemberEvents, MemberOptions, Obstacle,
     Standby, Term, Worker,
 };
-pub use self::store::{Store, memory};
+pub use self::store::{Store, StoreKind, memory};
 
 /// No user code runs under this crate's locks, so poison means that an invariant of ours broke.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -112,7 +112,9 @@ impl From<Error> for Refusal {
             Error::Order(OrderError::NoSuchNode(_)) => Code::NoSuchNode,
             Error::Order(OrderError::NoSuchService(_)) => Code::NoSuchService,
             Error::NoSuchJob(_) => Code::NoSuchJob,
-            Error::Order(_) | Error::Job(..) | Error::NoCrontab(_) => Code::Refused,
+            Error::Order(_) | Error::Job(..) | Error::NoCrontab(_) | Error::ForeignHolder(..) => {
+                Code::Refused
+            }
             Error::NotHeld(_) | Error::Cancelled(_) => Code::NotHeld,
             Error::NoStandby(_) | Error::NoSuchStandby(..) => Code::NoStandby,
             Error::Lost(..) => Code::Lost,

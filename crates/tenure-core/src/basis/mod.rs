@@ -1,9 +1,9 @@
 //! What a member asks of a store, and what the store answers.
 //!
-//! A store keeps members, leases and lines of standbys. Every [`Call`] is atomic, is durable before
-//! it is answered, and is safe to repeat, to reorder with its own retries, and to deliver after its
-//! sender has given up. No call waits for a lease, and none decides ownership by a clock: the
-//! store's time only feeds the ages in its answers, which members treat as suggestions.
+//! A store keeps members, leases and lines of standbys. Every [`Call`] is atomic for each lease, is
+//! durable before it is answered, and is safe to repeat, to reorder with its own retries, and to
+//! deliver after its sender has given up. No call waits for a lease, and none decides ownership by
+//! a clock: the store's time only feeds the ages in its answers, which members treat as suggestions.
 
 mod error;
 mod view;
@@ -87,6 +87,8 @@ impl Call {
 /// `seq`. A lower one means that the store has forgotten a confirmed batch; a higher one, that a
 /// later attempt overtook this one.
 ///
+/// A store may apply it in parts, each on that condition: after a failure, some may have applied.
+///
 /// A retry takes a new `seq`. A copy with the same one applies again, so it must not arrive after
 /// the batch was answered: it could release the very grant that the answer reported.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -97,7 +99,8 @@ pub struct Batch {
     pub after: u64,
     /// The seq of this one.
     pub seq: u64,
-    /// The highest token or epoch that the member has seen. New tokens exceed it.
+    /// The highest token or epoch that the member has seen. A store whose own numbers have fallen
+    /// below it raises them.
     pub floor: i64,
     /// Before the changes: lets grants resume, if the store is still in this epoch.
     pub open: Option<Epoch>,

@@ -31,6 +31,10 @@ pub struct MemberInfo {
     /// How far its last heartbeat is from now, by the store's clock.
     #[serde(with = "micros")]
     pub age: Duration,
+    /// Whether it is another client of the store in the same election, such as `etcdctl lock`. Its
+    /// id is then made up, and its timings are as near as the store can tell.
+    #[serde(default)]
+    pub foreign: bool,
 }
 
 impl MemberInfo {

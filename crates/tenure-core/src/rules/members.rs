@@ -60,7 +60,8 @@ impl Transaction<'_> {
     }
 
     pub(super) fn info(&self, row: MemberRow) -> MemberInfo {
-        MemberInfo { age: self.age(row.beat_at), beat: row.beat, profile: row.profile }
+        let foreign = self.tables.is_foreign(row.profile.id);
+        MemberInfo { age: self.age(row.beat_at), beat: row.beat, profile: row.profile, foreign }
     }
 
     fn pulse(&mut self, row: &MemberRow) -> Stored<Pulse> {

@@ -94,6 +94,10 @@ pub trait Tables {
     fn members(&mut self) -> Stored<Vec<MemberRow>>;
     fn put_member(&mut self, row: &MemberRow) -> Stored<()>;
     fn delete_member(&mut self, id: MemberId) -> Stored<()>;
+    /// Whether the row of `id` stands for another client of the store.
+    fn is_foreign(&self, _id: MemberId) -> bool {
+        false
+    }
 
     fn lease(&mut self, name: &Name) -> Stored<Option<LeaseRow>>;
     fn put_lease(&mut self, row: &LeaseRow) -> Stored<()>;

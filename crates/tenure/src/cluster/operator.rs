@@ -29,9 +29,9 @@ impl Cluster {
     pub async fn revoke(&self, name: impl AsRef<str>) -> Result<Grant> {
         let name = Name::new(name)?;
         let grant = self.lease(&name).await?.and_then(|lease| lease.grant);
-        let grant = grant.ok_or_else(|| Error::NotHeld(name.clone()))?;
-        self.ask_and_watch(&name, &grant, None, |_| true).await?;
-        Ok(grant)
+        let grant = askable(&name, grant.as_ref())?;
+        self.ask_and_watch(&name, grant, None, |_| true).await?;
+        Ok(grant.clone())
     }
 
     /// Like [`Cluster::revoke`], but refused unless a live standby can take the lease. Returns the
@@ -42,7 +42,7 @@ impl Cluster {
     pub async fn hand_over(&self, name: impl AsRef<str>, to: &Successor) -> Result<Option<Grant>> {
         let name = Name::new(name)?;
         let lease = self.lease(&name).await?.ok_or_else(|| Error::NotHeld(name.clone()))?;
-        let grant = lease.grant.as_ref().ok_or_else(|| Error::NotHeld(name.clone()))?;
+        let grant = askable(&name, lease.grant.as_ref())?;
         let successor = choose(&lease, to)?;
         let settled = |lease: &Lease| lease.grant.is_some() || lease.roster().next().is_none();
         let moved = self.ask_and_watch(&name, grant, Some(successor), settled).await?;
@@ -90,6 +90,15 @@ impl Cluster {
             tokio::time::sleep(pause).await;
             pause = (pause * 5 / 4).min(LONGEST_PAUSE);
         }
+    }
+}
+
+fn askable<'a>(name: &Name, grant: Option<&'a Grant>) -> Result<&'a Grant> {
+    match grant.ok_or_else(|| Error::NotHeld(name.clone()))? {
+        Grant { holder, .. } if holder.foreign => {
+            Err(Error::ForeignHolder(name.clone(), holder.label().clone()))
+        }
+        grant => Ok(grant),
     }
 }
 

@@ -41,6 +41,8 @@ pub fn batch(member: MemberId, after: u64, seq: u64) -> Batch {
 
 pub struct Bench {
     pub cluster: Cluster,
+    /// The same cluster through each handle on the store.
+    handles: Vec<Cluster>,
     joined: Mutex<Vec<MemberId>>,
 }
 
@@ -57,7 +59,28 @@ impl Bench {
     }
 
     pub fn in_cluster(cluster: Cluster) -> Self {
-        Self { cluster, joined: Mutex::default() }
+        Self { handles: vec![cluster.clone()], cluster, joined: Mutex::default() }
+    }
+
+    pub fn spread_over(self, stores: &[Store]) -> Self {
+        let cluster = |store: &Store| Cluster { store: store.clone(), ..self.cluster.clone() };
+        Self { handles: stores.iter().map(cluster).collect(), ..self }
+    }
+
+    pub fn handle(&self, index: usize) -> &Cluster {
+        &self.handles[index % self.handles.len()]
+    }
+
+    /// Members take the handles in the order of their joining. Other calls take any.
+    fn handle_for(&self, call: &Call) -> &Cluster {
+        let member = match call {
+            Call::Join { profile, .. } => Some(profile.id),
+            Call::Renew { member, .. } | Call::Survey { member } => Some(*member),
+            Call::Write(batch) => Some(batch.member),
+            _ => None,
+        };
+        let joined = lock(&self.joined).iter().position(|&id| Some(id) == member);
+        self.handle(joined.unwrap_or_else(|| fastrand::usize(..)))
     }
 
     /// Ends every member, and demands that nothing is left.
@@ -74,7 +97,7 @@ impl Bench {
         if let Call::Join { profile, .. } = &call {
             lock(&self.joined).push(profile.id);
         }
-        let reply = self.cluster.store.call(&self.cluster.name, call).await;
+        let reply = self.handle_for(&call).store.call(&self.cluster.name, call).await;
         reply.unwrap_or_else(|error| panic!("a call failed: {error}"))
     }
 

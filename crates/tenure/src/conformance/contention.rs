@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 
 use super::bench::{Bench, LONG, claim, name};
-use crate::basis::{Call, Outcome, Reply};
+use crate::basis::{Call, Claim, Outcome, Reply, Standing};
 use crate::{LeaseConfig, Term, lock, random_id};
 
 const ROUNDS: usize = 12;
@@ -50,12 +50,30 @@ pub async fn racing_callers_share_one_turn(bench: &Bench) {
     }
 }
 
+/// Each lease is made again by others, so that a version which starts afresh would match once more.
+pub async fn what_a_handle_remembers_decides_nothing(bench: &Bench) {
+    let (mut a, mut b, mut c) =
+        (bench.join("a").await, bench.join("b").await, bench.join("c").await);
+    let once = || Claim { wait: false, ..claim("x") };
+    let first = a.take("x").await;
+    assert!(matches!(c.bid(once()).await, Outcome::Busy(holder) if holder.id() == a.id()));
+    a.release("x").await;
+    let second = b.take("x").await;
+    assert!(matches!(c.wait("x").await, Standing::Behind(holder) if holder.id() == b.id()));
+    assert!(matches!(a.bid(once()).await, Outcome::Busy(holder) if holder.id() == b.id()));
+    assert!(second > first && bench.grant("x").await.token == second);
+
+    assert!(bench.end(b.id(), None).await);
+    assert_eq!(bench.call(Call::Renew { member: b.id(), beat: 99 }).await, Reply::Gone);
+    assert!(c.take("x").await > second);
+}
+
 pub async fn members_take_turns_without_overlap(bench: &Bench) {
     let millis = Duration::from_millis;
     let config = LeaseConfig::new(LONG, millis(200), millis(25)).expect("valid timings");
     let last = Mutex::new(None::<Term>);
-    let racer = async |_| {
-        let member = bench.cluster.join("racer", config).await.expect("a member joins");
+    let racer = async |index| {
+        let member = bench.handle(index).join("racer", config).await.expect("a member joins");
         for _ in 0..ROUNDS {
             let guard = member.acquire("x").await.expect("a wait ends in a grant");
             let before = lock(&last).replace(guard.term());

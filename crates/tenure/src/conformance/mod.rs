@@ -20,6 +20,7 @@ mod records;
 
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
+use std::slice;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -82,6 +83,14 @@ const CASES: &[(&str, Case)] = cases![
     model::random_calls_are_answered_as_in_memory,
 ];
 
+const RACES: &[(&str, Case)] = cases![
+    contention::racing_claims_have_one_winner,
+    contention::an_end_and_a_renewal_never_both_win,
+    contention::racing_callers_share_one_turn,
+    contention::members_take_turns_without_overlap,
+    contention::what_a_handle_remembers_decides_nothing,
+];
+
 const RECORD_CASES: &[(&str, Case)] = cases![
     scans::any_keys_are_kept_apart_in_byte_order,
     scans::a_value_is_any_bytes,
@@ -116,20 +125,26 @@ const RECORD_CASES: &[(&str, Case)] = cases![
 /// epoch, which pauses grants in all of them. It needs a tokio runtime whose clock is not paused,
 /// and panics that unwind. If the future is dropped, its members stay in the store.
 pub async fn run(store: &Store) -> Result<(), Failure> {
-    run_cases(store, CASES).await?;
+    run_cases(slice::from_ref(store), CASES).await?;
     if store.records().is_ok() { run_records(store).await } else { Ok(()) }
 }
 
 /// The part of [`run`] that is about records, on the same terms. It leaves some behind, in clusters
 /// of its own.
 pub async fn run_records(store: &Store) -> Result<(), Failure> {
-    run_cases(store, RECORD_CASES).await
+    run_cases(slice::from_ref(store), RECORD_CASES).await
 }
 
-async fn run_cases(store: &Store, cases: &[(&'static str, Case)]) -> Result<(), Failure> {
+/// Races members that each use another of `handles`, as separate processes do. Open them all from
+/// one URL; the terms are those of [`run`].
+pub async fn run_apart(handles: &[Store; 3]) -> Result<(), Failure> {
+    run_cases(handles, RACES).await
+}
+
+async fn run_cases(handles: &[Store], cases: &[(&'static str, Case)]) -> Result<(), Failure> {
     for &(case, check) in cases {
         let whole = async {
-            let bench = Bench::new(store).await;
+            let bench = Bench::new(&handles[0]).await.spread_over(handles);
             check(&bench).await;
             bench.finish().await;
         };

@@ -1,5 +1,6 @@
 //! The same seeded random calls, sent to the store and to memory.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -29,18 +30,21 @@ pub async fn random_calls_are_answered_as_in_memory(bench: &Bench) {
             let ((_, expected), (call, reply)) = (model.step().await, actual.step().await);
             assert_eq!(reply, expected, "seed {seed}, step {step}: {call:?}");
         }
-        assert!(actual.tokens.len() > 20, "seed {seed} made too few grants to prove anything");
+        assert!(
+            actual.tokens.values().flatten().count() > 20,
+            "seed {seed} made too few grants to prove anything"
+        );
         store.finish().await;
     }
 }
 
 /// One store under test. Tokens and epochs differ between stores, so calls choose them, and replies
-/// show them, by their order of first appearance.
+/// show them, by their order of first appearance. Tokens are counted for each lease.
 struct Side<'a> {
     bench: &'a Bench,
     random: Rng,
     number: u64,
-    tokens: Vec<Token>,
+    tokens: BTreeMap<Name, Vec<Token>>,
     epochs: Vec<Epoch>,
 }
 
@@ -56,14 +60,14 @@ impl<'a> Side<'a> {
             epochs = vec![bench.join_as(member_profile(index)).await.epoch().await];
         }
         tokio::time::sleep(LeaseConfig::MIN_DURATION * 3 / 2).await;
-        Self { bench, random: Rng::with_seed(seed), number: 10, tokens: Vec::new(), epochs }
+        Self { bench, random: Rng::with_seed(seed), number: 10, tokens: BTreeMap::new(), epochs }
     }
 
     async fn step(&mut self) -> (Call, Reply) {
         self.number += 1;
         let call = self.call();
         let mut reply = self.bench.call(call.clone()).await;
-        self.normalise(&mut reply);
+        self.normalise(&call, &mut reply);
         (call, reply)
     }
 
@@ -86,7 +90,7 @@ impl<'a> Side<'a> {
                     until: bound.filter(|_| which == 1),
                 }
             }
-            46..54 => Call::Ask { name, token: self.token(), successor: Some(member) },
+            46..54 => Call::Ask { token: self.token(&name), name, successor: Some(member) },
             54..56 => Call::Turn { name, period: LONG, caller: member },
             _ => Call::Write(self.batch(member, number)),
         }
@@ -104,7 +108,7 @@ impl<'a> Side<'a> {
                 batch.claims.push(Claim { name, wait, jump });
             } else if self.random.bool() {
                 let value = self.number.to_string();
-                batch.publications.push(Publication { name, token: self.token(), value });
+                batch.publications.push(Publication { token: self.token(&name), name, value });
             }
         }
         Batch { open: self.epoch(), affirm: self.epoch(), audit: self.random.bool(), ..batch }
@@ -122,8 +126,13 @@ impl<'a> Side<'a> {
         self.number - if self.random.u8(..5) == 0 { self.random.u64(..10) } else { 0 }
     }
 
-    fn token(&mut self) -> Token {
-        self.tokens.iter().rev().nth(self.random.usize(..4)).copied().unwrap_or(Token::MAX)
+    fn token(&mut self, name: &Name) -> Token {
+        let back = self.random.usize(..4).saturating_sub(2);
+        self.tokens
+            .get(name)
+            .and_then(|seen| seen.iter().rev().nth(back))
+            .copied()
+            .unwrap_or(Token::MAX)
     }
 
     fn epoch(&mut self) -> Option<Epoch> {
@@ -131,27 +140,29 @@ impl<'a> Side<'a> {
         self.epochs.iter().rev().nth(back).copied()
     }
 
-    fn normalise(&mut self, reply: &mut Reply) {
+    fn normalise(&mut self, call: &Call, reply: &mut Reply) {
         match reply {
             Reply::Pulse(pulse) => self.normalise_pulse(pulse),
             Reply::OutOfStep(history) => self.normalise_history(history),
             Reply::Written(written) => {
                 self.normalise_history(&mut written.history);
-                for outcome in &mut written.outcomes {
+                let claims = if let Call::Write(batch) = call { &batch.claims[..] } else { &[] };
+                for (outcome, Claim { name, .. }) in written.outcomes.iter_mut().zip(claims) {
                     match outcome {
-                        Outcome::Granted(token) => self.normalise_token(token),
+                        Outcome::Granted(token) => self.normalise_token(name, token),
                         Outcome::Busy(holder) => normalise_age(holder),
-                        Outcome::Waiting(standing) => self.normalise_standing(standing),
+                        Outcome::Waiting(standing) => self.normalise_standing(name, standing),
                     }
                 }
                 written.stakes.sort();
-                let tokens = written.stakes.iter_mut().filter_map(|(_, token)| token.as_mut());
-                tokens.for_each(|token| self.normalise_token(token));
+                for (name, token) in &mut written.stakes {
+                    token.iter_mut().for_each(|token| self.normalise_token(name, token));
+                }
             }
             Reply::Survey(pulse, standings) => {
                 self.normalise_pulse(pulse);
                 standings.sort_by(|(left, _), (right, _)| left.cmp(right));
-                standings.iter_mut().for_each(|(_, standing)| self.normalise_standing(standing));
+                standings.iter_mut().for_each(|(name, it)| self.normalise_standing(name, it));
             }
             Reply::Overdue(members) => {
                 members.sort_by_key(MemberInfo::id);
@@ -166,22 +177,22 @@ impl<'a> Side<'a> {
         lease.standbys.iter_mut().for_each(normalise_age);
         if let Some(grant) = &mut lease.grant {
             normalise_age(&mut grant.holder);
-            self.normalise_token(&mut grant.token);
+            self.normalise_token(&lease.name, &mut grant.token);
         }
     }
 
     fn normalise_pulse(&mut self, pulse: &mut Pulse) {
         self.normalise_history(&mut pulse.history);
         pulse.asked.sort();
-        pulse.asked.iter_mut().for_each(|(_, token)| self.normalise_token(token));
+        pulse.asked.iter_mut().for_each(|(name, token)| self.normalise_token(name, token));
     }
 
-    fn normalise_standing(&mut self, standing: &mut Standing) {
+    fn normalise_standing(&mut self, name: &Name, standing: &mut Standing) {
         match standing {
             Standing::Behind(holder) => normalise_age(holder),
             Standing::Free { after, age, .. } => {
                 *age = Duration::ZERO;
-                after.iter_mut().for_each(|token| self.normalise_token(token));
+                after.iter_mut().for_each(|token| self.normalise_token(name, token));
             }
         }
     }
@@ -190,8 +201,9 @@ impl<'a> Side<'a> {
         history.epoch = Epoch(ordinal(&mut self.epochs, history.epoch));
     }
 
-    fn normalise_token(&mut self, token: &mut Token) {
-        *token = ordinal(&mut self.tokens, *token).try_into().expect("ordinals start at 1");
+    fn normalise_token(&mut self, name: &Name, token: &mut Token) {
+        let seen = self.tokens.entry(name.clone()).or_default();
+        *token = ordinal(seen, *token).try_into().expect("ordinals start at 1");
     }
 }
 

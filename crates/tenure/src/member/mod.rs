@@ -86,7 +86,8 @@ impl Member {
         options: MemberOptions,
     ) -> Result<Self> {
         let process = if options.work_outlives_process { None } else { os::own_process() };
-        let profile = Profile { id: crate::random_id(), label, config: options.config, process };
+        let config = cluster.store.fit(options.config).await?;
+        let profile = Profile { id: crate::random_id(), label, config, process };
         let clock = cluster.store.clock.clone();
         let machine = MemberMachine::new(clock.now(), profile, options.notice);
         let shared = Arc::new(Shared::new(clock, machine));
@@ -118,7 +119,7 @@ impl Member {
         self.shared().read(|machine, _| machine.profile().label.clone())
     }
 
-    /// Its timings.
+    /// Its timings: those that it asked for, unless the store allows only shorter ones.
     pub fn config(&self) -> LeaseConfig {
         self.shared().read(|machine, _| machine.profile().config)
     }

@@ -1,6 +1,7 @@
 //! An open store, and the thread on which it is talked to.
 
 mod hints;
+mod kind;
 pub mod memory;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -15,9 +16,10 @@ use std::time::Duration;
 use tenure_core::rules::{Applied, Stored, Tables, WallTime};
 use tokio::runtime::{Builder, Handle};
 
+pub use self::kind::StoreKind;
 use crate::basis::{Basis, Call, Finding, Reply};
 use crate::records::{Answer, Records, Request};
-use crate::{Clock, Cluster, Name, Result, StoreError, StoreErrorKind};
+use crate::{Capability, Clock, Cluster, LeaseConfig, Name, Result, StoreError, StoreErrorKind};
 
 /// How long opening a store, or joining it, may take.
 pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(10);
@@ -57,7 +59,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// Opens `sqlite:PATH` or `postgres://…`, and sets it up if this is its first use.
+    /// Opens the URL of any [kind of store](StoreKind), and sets it up if this is its first use.
     ///
     /// If the future is dropped, the set-up happens whole or not at all.
     pub async fn open(url: &str) -> Result<Self> {
@@ -83,6 +85,17 @@ impl Store {
     /// A namespace in this store. Equal names in two clusters never meet.
     pub fn cluster(&self, name: impl AsRef<str>) -> Result<Cluster> {
         Ok(Cluster { store: self.clone(), name: Name::new(name)? })
+    }
+
+    /// What it can do beyond leases.
+    pub fn capabilities(&self) -> &'static [Capability] {
+        self.basis.capabilities()
+    }
+
+    /// Fails, naming the stores that would do, unless this one has `capability`.
+    pub fn require(&self, capability: Capability) -> Result<()> {
+        let able = self.capabilities().contains(&capability);
+        able.then_some(()).ok_or_else(|| kind::lacking(capability).into())
     }
 
     /// The clock of this store's members.
@@ -116,9 +129,19 @@ impl Store {
     }
 
     pub(crate) fn records(&self) -> Result<&dyn Records, StoreError> {
-        let message = "this store keeps only leases; SQLite and PostgreSQL also have the records \
-            that nodes need";
-        self.basis.records().ok_or_else(|| StoreError::new(StoreErrorKind::Unsupported, message))
+        self.basis.records().ok_or_else(|| kind::lacking(Capability::Records))
+    }
+
+    /// The basis, for a `capability` that only its type has.
+    #[cfg(any(feature = "etcd", feature = "kafka"))]
+    pub(crate) fn basis_for<B: Basis>(&self, capability: Capability) -> Result<Arc<B>, StoreError> {
+        let basis: Arc<dyn std::any::Any + Send + Sync> = self.basis.clone();
+        basis.downcast().map_err(|_| kind::lacking(capability))
+    }
+
+    pub(crate) async fn fit(&self, wanted: LeaseConfig) -> Result<LeaseConfig, StoreError> {
+        let basis = self.basis.clone();
+        finish(&self.runtime, async move { within(CONNECT_TIME, basis.fit(wanted)).await }).await
     }
 
     /// One attempt, on the calling runtime.

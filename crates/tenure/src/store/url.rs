@@ -3,30 +3,33 @@
 use std::sync::Arc;
 
 use crate::basis::Basis;
-use crate::{StoreError, StoreErrorKind};
+use crate::{StoreError, StoreErrorKind, StoreKind};
 
 /// Parts of the names of libpq's options whose values are secret.
 const SECRET_OPTIONS: [&str; 3] = ["password", "secret", "scram_"];
 
 pub async fn open(url: &str) -> Result<Arc<dyn Basis>, StoreError> {
     let url = url.trim();
-    match kind(url) {
+    let (scheme, rest) = split(url).ok_or_else(|| refusal("the store is not a URL"))?;
+    // Only the scheme is shown, since the rest may hold a password.
+    let kind = StoreKind::of_scheme(scheme)
+        .ok_or_else(|| refusal(&format!("there is no '{scheme}' store")))?;
+    match (kind.feature, rest) {
         #[cfg(feature = "sqlite")]
-        Some(("sqlite", path)) => Ok(Arc::new(super::sqlite::Sqlite::open(path).await?)),
+        ("sqlite", path) => Ok(Arc::new(super::sqlite::Sqlite::open(path).await?)),
         #[cfg(feature = "postgres")]
-        Some(("postgres" | "postgresql", _)) => {
-            Ok(Arc::new(super::postgres::Postgres::open(url).await?))
+        ("postgres", _) => Ok(Arc::new(super::postgres::Postgres::open(url).await?)),
+        (feature, _) => {
+            let message = format!("this build lacks {}; add the feature '{feature}'", kind.name);
+            Err(StoreError::new(StoreErrorKind::Config, message))
         }
-        // Only the scheme is shown, since the rest may hold a password.
-        Some((scheme, _)) => Err(refusal(&format!("this build has no '{scheme}' store"))),
-        None => Err(refusal("the store is not a URL")),
     }
 }
 
 /// Errs on the side of yes, since a malformed URL is the likeliest to be shown.
 pub fn may_hold_secret(url: &str) -> bool {
     let url = url.trim();
-    let after_scheme = kind(url).and_then(|(_, rest)| rest.strip_prefix("//"));
+    let after_scheme = split(url).and_then(|(_, rest)| rest.strip_prefix("//"));
     let user = after_scheme.unwrap_or(url).rsplit_once('@').map_or("", |(user, _)| user);
     let decoded = percent_encoding::percent_decode_str(url).decode_utf8_lossy().to_lowercase();
     let is_path = url.starts_with("sqlite:") && after_scheme.is_none_or(|it| it.starts_with('/'));
@@ -34,7 +37,7 @@ pub fn may_hold_secret(url: &str) -> bool {
 }
 
 /// The scheme and what follows it. libpq's `key=value` form has none, and counts as PostgreSQL.
-fn kind(url: &str) -> Option<(&str, &str)> {
+fn split(url: &str) -> Option<(&str, &str)> {
     let end = url.find(|it: char| !it.is_ascii_alphanumeric() && !"+-_".contains(it))?;
     match url.split_at(end) {
         ("", _) => None,
@@ -44,6 +47,8 @@ fn kind(url: &str) -> Option<(&str, &str)> {
 }
 
 fn refusal(cause: &str) -> StoreError {
-    let message = format!("{cause}; use sqlite:PATH or postgres://USER@HOST/DATABASE");
+    let servers = StoreKind::ALL.into_iter().filter(|kind| *kind != StoreKind::SQLITE);
+    let servers = servers.map(|kind| format!("{}://", kind.schemes[0])).collect::<Vec<_>>();
+    let message = format!("{cause}; use sqlite:PATH, or a URL with one of {}", servers.join(" "));
     StoreError::new(StoreErrorKind::Config, message)
 }

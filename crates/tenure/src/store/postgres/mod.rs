@@ -23,7 +23,7 @@ use self::pool::{CHANNEL_PREFIX, Link, Pool};
 use super::hints::Subscribers;
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
 use crate::records::Records;
-use crate::{MemberId, Name, StoreError, StoreErrorKind};
+use crate::{Capability, MemberId, Name, StoreError, StoreErrorKind, StoreKind};
 
 pub struct Postgres {
     target: Target,
@@ -125,6 +125,10 @@ impl Basis for Postgres {
     async fn warm_up(&self) {
         let select = rehearsal();
         _ = self.work.with(async |link| self.send(link, &select, Purpose::Other).await).await;
+    }
+
+    fn capabilities(&self) -> &'static [Capability] {
+        StoreKind::POSTGRES.capabilities
     }
 
     fn records(&self) -> Option<&dyn Records> {

@@ -19,7 +19,7 @@ use self::file::{Access, File};
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
 use crate::records::{Answer, Records, Request, Write};
 use crate::store::Rule;
-use crate::{MemberId, Name, StoreError, StoreErrorKind, os};
+use crate::{Capability, MemberId, Name, StoreError, StoreErrorKind, StoreKind, os};
 
 /// A connection, opened when it is needed.
 type Slot = Arc<Mutex<Option<File>>>;
@@ -168,6 +168,10 @@ impl Basis for Sqlite {
             _ => Access::Write,
         };
         self.apply(cluster, access, move |tables, now| rules::apply(tables, now, &call)).await
+    }
+
+    fn capabilities(&self) -> &'static [Capability] {
+        StoreKind::SQLITE.capabilities
     }
 
     fn records(&self) -> Option<&dyn Records> {
