@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::basis::{Profile, StoreError};
 use crate::records::{Record, Scan};
+use crate::time::micros;
 use crate::{Epoch, MemberId, Name, Token};
 
 /// A reading of the store's wall clock, in microseconds since 1970.
@@ -13,7 +16,7 @@ pub type WallTime = i64;
 pub type Stored<T> = Result<T, StoreError>;
 
 /// What all clusters of a store share.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct StoreRow {
     /// The last token, epoch or place in line that was given out.
     pub last_number: i64,
@@ -22,20 +25,21 @@ pub struct StoreRow {
 }
 
 /// One cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ClusterRow {
     /// The last epoch in which grants were allowed.
     pub open_epoch: Epoch,
     /// When they resumed.
     pub opened_at: WallTime,
     /// The longest lease duration in recent use.
+    #[serde(with = "micros")]
     pub longest: Duration,
     /// When that duration was last seen in use.
     pub longest_at: WallTime,
 }
 
 /// One member.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MemberRow {
     /// Who it is.
     pub profile: Profile,
@@ -50,7 +54,7 @@ pub struct MemberRow {
 }
 
 /// The last grant of a lease. The row outlives the grant only while somebody waits.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LeaseRow {
     /// The lease.
     pub name: Name,
@@ -71,7 +75,7 @@ pub struct LeaseRow {
 }
 
 /// The last turn that was taken of a name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TurnRow {
     /// Who took it.
     pub caller: MemberId,
