@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tenure::{LeaseConfig, Name, Store};
+use tenure::{LeaseConfig, Name};
 
 use crate::answers::Restored;
 use crate::failure::{self, Failure, Result};
@@ -28,6 +28,12 @@ pub async fn restored(settings: &Settings, longest: Option<LeaseConfig>) -> Resu
     Ok(failure::DONE)
 }
 
+#[cfg(feature = "postgres")]
 pub fn schema(role: Option<&Name>) -> Result<u8> {
-    output::line(Store::postgres_schema(role)).and(Ok(failure::DONE))
+    output::line(tenure::Store::postgres_schema(role)).and(Ok(failure::DONE))
+}
+
+#[cfg(not(feature = "postgres"))]
+pub fn schema(_: Option<&Name>) -> Result<u8> {
+    Err(Failure::usage("this build lacks PostgreSQL; add the feature 'postgres'"))
 }
