@@ -1,13 +1,14 @@
 //! The tests that plain `cargo test` leaves out.
 
 use anyhow::Result;
-use tenure_lab::Postgres;
+use tenure_lab::{MariaDb, Postgres};
 
 use crate::cargo;
 
-/// Tests that only need a database share this server; those that break one start their own.
+/// Tests that only need a database share these servers; those that break one start their own.
 pub fn run(arguments: &[String]) -> Result<()> {
     let postgres = Postgres::builder().setting("max_connections", "400").start()?;
+    let mariadb = MariaDb::start()?;
     let mut test = cargo::command("test");
     test.arg("--workspace");
     // Ignored examples in the docs are not meant to run.
@@ -15,5 +16,6 @@ pub fn run(arguments: &[String]) -> Result<()> {
         test.arg("--tests");
     }
     test.args(arguments).args(["--", "--ignored"]);
+    test.env("TENURE_TEST_MYSQL", mariadb.admin_url(""));
     cargo::finish(test.env("TENURE_TEST_POSTGRES", postgres.admin_url("postgres")))
 }

@@ -6,6 +6,7 @@
 mod authority;
 mod clock;
 mod database;
+mod mariadb;
 mod mount;
 mod pgbouncer;
 mod port;
@@ -18,6 +19,9 @@ mod wait;
 
 pub use authority::{Authority, Identity};
 pub use database::{PASSWORD, psql, shared_admin_url, shared_database};
+pub use mariadb::{
+    MariaDb, MariaDbBuilder, mysql, mysql_dump, shared_mysql_admin_url, shared_mysql_database,
+};
 pub use mount::Mount;
 pub use pgbouncer::PgBouncer;
 pub use postgres::{Postgres, PostgresBuilder, program_folder};

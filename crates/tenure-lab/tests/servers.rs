@@ -6,7 +6,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
-use tenure_lab::{PASSWORD, PgBouncer, Postgres, Relay, database_name, psql, wait_until};
+use tenure_lab::{
+    MariaDb, PASSWORD, PgBouncer, Postgres, Relay, Server, database_name, mysql, psql, wait_until,
+};
 
 const LIMIT: Duration = Duration::from_secs(60);
 
@@ -102,5 +104,18 @@ fn a_server_ends_when_its_test_is_killed() -> Result<()> {
     let pid_file = std::path::Path::new(folder).join("data/postmaster.pid");
     wait_until("the server has shut down", LIMIT, || (!pid_file.exists()).then_some(()));
     wait_until("its folder is removed", LIMIT, || std::fs::remove_dir_all(folder).ok());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs MariaDB: run cargo xtask test"]
+fn mariadb_keeps_its_data_through_a_kill() -> Result<()> {
+    let mut server = MariaDb::start()?;
+    let url = server.url();
+    mysql(&url, "CREATE TABLE notes AS SELECT 1 AS n, 'é' AS word")?;
+    server.kill()?;
+    assert!(mysql(&url, "SELECT 1").is_err());
+    server.revive()?;
+    assert_eq!(server.sql("SELECT * FROM notes")?, "1|é");
     Ok(())
 }
