@@ -90,9 +90,28 @@ impl Server {
         log: &Path,
         last_resort: (&str, Signal),
     ) -> Result<Self> {
+        Self::spawn_with(server_command("setpriv"), program, arguments, log, last_resort)
+    }
+
+    /// Like [`Server::spawn`], under the caller's account, which can read the tools folder.
+    pub fn spawn_as_caller(
+        program: &Path,
+        arguments: &[String],
+        log: &Path,
+        last_resort: (&str, Signal),
+    ) -> Result<Self> {
+        Self::spawn_with(command("setpriv"), program, arguments, log, last_resort)
+    }
+
+    fn spawn_with(
+        mut command: Command,
+        program: &Path,
+        arguments: &[String],
+        log: &Path,
+        last_resort: (&str, Signal),
+    ) -> Result<Self> {
         let output = File::options().create(true).append(true).open(log)?;
         let log_start = output.metadata()?.len().try_into()?;
-        let mut command = server_command("setpriv");
         command.args(["--pdeathsig", last_resort.0, "--"]).arg(program).args(arguments);
         command.stdout(output.try_clone()?).stderr(output);
 
@@ -138,11 +157,16 @@ impl Server {
         self.end_within(signal, PATIENCE)
     }
 
-    pub fn end_within(&mut self, signal: Signal, limit: Duration) -> Result<()> {
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
         // Until it is reaped, the child's id cannot have passed to another process.
         if !self.has_ended() {
             kill_process(Pid::from_child(&self.child), signal)?;
         }
+        Ok(())
+    }
+
+    pub fn end_within(&mut self, signal: Signal, limit: Duration) -> Result<()> {
+        self.signal(signal)?;
         let ended = poll(limit, || self.has_ended().then_some(()));
         ended.with_context(|| format!("the server did not stop:\n{}", self.log()))
     }
