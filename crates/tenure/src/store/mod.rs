@@ -1,5 +1,7 @@
 //! An open store, and the thread on which it is talked to.
 
+#[cfg(any(feature = "etcd", feature = "kubernetes", feature = "zookeeper"))]
+mod documents;
 mod hints;
 mod kind;
 pub mod memory;
@@ -222,7 +224,7 @@ async fn finish<T: Send + 'static>(
     on.spawn(work).await.expect("a call to the store runs to its end")
 }
 
-#[cfg(any(feature = "postgres", feature = "sqlite"))]
+#[allow(dead_code, reason = "a build may have no store with a format")]
 fn other_format(found: i64, own: i64) -> StoreError {
     // An older one can only have been restored under a running process.
     let advice = if (1..own).contains(&found) { "restart" } else { "upgrade" };
