@@ -31,6 +31,9 @@ enum Task {
     /// The benchmark's peer: run a command under a PostgreSQL advisory lock
     #[command(hide = true)]
     AdvisoryLock(bench::AdvisoryLock),
+    /// One of the benchmark's processes that contend for a name
+    #[command(hide = true)]
+    LockLoop(bench::LockLoop),
     /// The command that the fault lab supervises
     #[command(hide = true)]
     Worker(chaos::Worker),
@@ -42,6 +45,7 @@ fn main() -> Result<ExitCode> {
         Task::Chaos(options) => chaos::main(&options),
         Task::Bench(options) => bench::main(&options),
         Task::AdvisoryLock(peer) => peer.main().map(|()| ExitCode::SUCCESS),
+        Task::LockLoop(process) => process.main().map(|()| ExitCode::SUCCESS),
         Task::Worker(worker) => worker.main().map(|()| ExitCode::SUCCESS),
     }
 }

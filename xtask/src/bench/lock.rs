@@ -19,7 +19,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     flock.arg(rig.fresh_path()).arg("true");
 
     let (mut ours, mut theirs) = (Times::default(), Times::default());
-    for round in 0..WARM_UP + ROUNDS {
+    for round in 0..WARM_UP + rig.size(ROUNDS, 10) {
         let pair = (time(&mut tenure)?, time(&mut flock)?);
         if round >= WARM_UP {
             ours.add(pair.0);
@@ -27,7 +27,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
         }
     }
     let figure = Figure::race("`tenure lock x -- true`, SQLite", &ours, "`flock`", &theirs);
-    Ok(vec![figure.within_times(5.0)])
+    Ok(vec![figure.within_times(4.0)])
 }
 
 fn time(command: &mut Command) -> Result<Duration> {

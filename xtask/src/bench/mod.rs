@@ -1,146 +1,136 @@
-//! Benchmarks, each beside its peer in the same run. docs/performance.md has the method.
+//! Benchmarks, each beside its peer in the same run. docs/benchmarks.md has the method.
 //!
 //! To add a row, write a module with a `measure` function and name it in [`Row`].
 
 mod advisory;
+mod chart;
 mod contender;
 mod cron;
+mod distance;
 mod frozen;
+mod handover;
 mod idle_node;
 mod jms;
 mod lock;
+mod locks;
 mod many_leases;
 mod memory;
 mod node_recovery;
 mod queues;
 mod report;
+mod results;
 mod rig;
+mod rows;
 mod store_load;
 mod takeover;
 mod trio;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
+use std::{env, fs, thread};
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use clap::{Args, ValueEnum};
 
 pub use self::advisory::AdvisoryLock;
+pub use self::locks::LockLoop;
 use self::report::Figure;
+use self::results::{Measured, Results};
 use self::rig::Rig;
+use self::rows::Row;
 use crate::cargo;
 use crate::sandbox::{Inside, Sandbox};
 
+/// Tells a sandbox which row is its own.
+const ROW: &str = "XTASK_ROW";
+/// Where in its folder a sandbox leaves the figures.
+const FIGURES: &str = "figures.json";
+
 #[derive(Debug, Args)]
 pub struct Options {
-    /// What to measure [default: everything]
+    /// What to measure [default: all but false-takeovers]
     #[arg(value_name = "ROW")]
     rows: Vec<Row>,
-    /// The tenure to measure. Nothing is built, so the library's rows run unoptimised [default: a
-    /// fresh release build]
+    /// The tenure to measure [default: a fresh release build]
     #[arg(long, value_name = "PATH")]
     binary: Option<PathBuf>,
-    /// Pass a hundredth of the messages, to try the queue rows quickly
+    /// Do little work, and build nothing if given --binary. It tries the rows; the figures mean nothing
     #[arg(long)]
     small: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
-enum Row {
-    /// Takeover after kill -9, beside an advisory lock and etcdctl
-    Takeover,
-    /// Takeover from a frozen holder
-    Frozen,
-    /// Locking to run `true`, beside flock
-    Lock,
-    /// One member with 100,000 leases
-    ManyLeases,
-    /// Resident memory of wrapper and guard
-    Memory,
-    /// Services elsewhere after kill -9 of a node, and of the coordinator
-    NodeRecovery,
-    /// Memory and processor time of an idle node
-    IdleNode,
-    /// PostgreSQL's load under up to 50 idle nodes and 1,000 services
-    StoreLoad,
-    /// A JMS program in transactions of 100, beside ActiveMQ. It needs Java 17 and Maven
-    Jms,
-    /// Lateness, memory and idle load of 10,000 scheduled jobs on three nodes
-    Cron,
-    /// Rates of sending and receiving, beside a RabbitMQ quorum queue
-    QueueRates,
-    /// The same rates with an old snapshot open
-    QueueSnapshot,
-    /// A client's pause after kill -9 of the owner
-    QueueFailover,
-    /// A node's memory with ten million messages waiting
-    QueueBacklog,
-}
-
-impl Row {
-    fn measure(self, rig: &Rig, small: bool) -> Result<Vec<Figure>> {
-        let divisor = if small { 100 } else { 1 };
-        match self {
-            Self::Takeover => takeover::measure(rig),
-            Self::Frozen => frozen::measure(rig),
-            Self::Lock => lock::measure(rig),
-            Self::ManyLeases => many_leases::measure(rig),
-            Self::Memory => memory::measure(rig),
-            Self::NodeRecovery => node_recovery::measure(rig),
-            Self::IdleNode => idle_node::measure(rig),
-            Self::StoreLoad => store_load::measure(),
-            Self::Jms => jms::measure(rig),
-            Self::Cron => cron::measure(rig),
-            Self::QueueRates => queues::rates::beside_rabbitmq(rig, divisor),
-            Self::QueueSnapshot => queues::rates::under_old_snapshot(rig, divisor),
-            Self::QueueFailover => {
-                crate::runtime()?.block_on(queues::failover::measure(rig, divisor))
-            }
-            Self::QueueBacklog => {
-                crate::runtime()?.block_on(queues::backlog::measure(rig, divisor))
-            }
-        }
-    }
+    /// Do not build this program optimised, though the rows of the library run in it
+    #[arg(long, requires = "binary")]
+    no_build: bool,
+    /// Keep each row's figures, the table and the chart here, and leave docs/ alone [default:
+    /// target/bench, and the chart in docs/performance.svg]
+    #[arg(long, value_name = "FOLDER")]
+    results: Option<PathBuf>,
+    /// Measure nothing, and make the table and the chart from the figures that are kept
+    #[arg(long, conflicts_with = "rows")]
+    report: bool,
 }
 
 pub fn main(options: &Options) -> Result<ExitCode> {
-    let Some(inside) = Inside::enter()? else { return launch(options) };
-    let rig = Rig::start(inside)?;
-    let conditions = report::conditions()?;
-    let rows = if options.rows.is_empty() { Row::value_variants() } else { &options.rows };
-    let (mut figures, mut status) = (Vec::new(), ExitCode::SUCCESS);
-    for row in rows {
-        eprintln!("measuring {row:?}");
-        match row.measure(&rig, options.small) {
-            Ok(measured) => figures.extend(measured),
-            Err(error) => {
-                eprintln!("{row:?} could not be measured: {error:#}");
-                status = ExitCode::FAILURE;
-            }
-        }
+    if let Some(inside) = Inside::enter()? {
+        return measure_inside(inside, options.small).map(|()| ExitCode::SUCCESS);
     }
-    println!("{conditions}\n\n{}", report::table(&figures));
-    Ok(status)
+    let results = Results::open(options.results.as_deref(), options.small)?;
+    let measured = options.report || measure_all(options, &results)?;
+    let [table, chart] = results.publish()?;
+    eprintln!("wrote {} and {}", table.display(), chart.display());
+    Ok(if measured { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn launch(options: &Options) -> Result<ExitCode> {
-    // This program holds the library and the advisory lock's client, so it is optimised too.
-    let (binary, xtask) = match &options.binary {
-        Some(binary) => (binary.clone(), std::env::current_exe()?),
-        None => (cargo::build("tenure-cli", "release")?, cargo::build("xtask", "release")?),
-    };
-    let mut sandbox = Sandbox::new(&xtask, &binary)?;
-    if options.rows.is_empty() || options.rows.contains(&Row::Jms) {
-        match jms::build() {
-            Ok(class_path) => sandbox.env(jms::CLASS_PATH, &class_path),
-            Err(error) => eprintln!("{error:#}"),
-        }
+/// False if some row failed. Each has a sandbox of its own, so that none can spoil the next.
+fn measure_all(options: &Options, results: &Results) -> Result<bool> {
+    let binary =
+        options.binary.clone().map_or_else(|| cargo::build("tenure-cli", "release"), Ok)?;
+    let as_it_is = options.no_build || options.small || !cfg!(debug_assertions);
+    let xtask = if as_it_is { env::current_exe()? } else { cargo::build("xtask", "release")? };
+    // Copies, so that a build during the run changes nothing.
+    let programs = tempfile::tempdir()?;
+    let [own_xtask, own_binary] = ["xtask", "tenure"].map(|name| programs.path().join(name));
+    fs::copy(xtask, &own_xtask)?;
+    fs::copy(&binary, &own_binary).with_context(|| binary.display().to_string())?;
+
+    println!("{}", report::HEADER);
+    let mut all_measured = true;
+    for row in if options.rows.is_empty() { Row::usual() } else { options.rows.clone() } {
+        let (start, mut sandbox) = (Instant::now(), Sandbox::new(&own_xtask, &own_binary)?);
+        sandbox.env(ROW, Path::new(&row.name()));
+        let measured = match row.prepare(&mut sandbox) {
+            Ok(()) => read_figures(sandbox.run()?.folder.path()),
+            Err(error) => Err(error),
+        };
+        let measured = measured.unwrap_or_else(|error| {
+            eprintln!("{}: {error:#}", row.name());
+            all_measured = false;
+            let figure = Figure::new(format!("`{}`", row.name()), "**could not be measured**");
+            Measured { machine: String::new(), load: String::new(), figures: vec![figure] }
+        });
+        measured.figures.iter().for_each(|figure| println!("{figure}"));
+        results.keep(row, &measured)?;
+        eprintln!("{} took {:.0?}", row.name(), start.elapsed());
     }
-    if options.rows.is_empty() || options.rows.contains(&Row::QueueRates) {
-        // The other rows can do without it.
-        _ = queues::rabbitmq::build_client(&mut sandbox)
-            .inspect_err(|error| eprintln!("{error:#}"));
-    }
-    let measured = sandbox.run()?.status.success();
-    Ok(if measured { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(all_measured)
+}
+
+fn read_figures(folder: &Path) -> Result<Measured> {
+    Ok(serde_json::from_slice(&fs::read(folder.join(FIGURES)).ok().context("no figures")?)?)
+}
+
+fn measure_inside(inside: Inside, small: bool) -> Result<()> {
+    let row = Row::from_str(&env::var(ROW)?, false).map_err(|error| anyhow!(error))?;
+    give_up_after(row.patience());
+    let (file, machine, load) = (inside.folder.join(FIGURES), report::machine()?, report::load()?);
+    let figures = row.measure(&Rig::start(inside, small)?)?;
+    Ok(fs::write(file, serde_json::to_vec(&Measured { machine, load, figures })?)?)
+}
+
+fn give_up_after(patience: Duration) {
+    thread::spawn(move || {
+        thread::sleep(patience);
+        eprintln!("gave up after {patience:?}");
+        std::process::exit(1);
+    });
 }

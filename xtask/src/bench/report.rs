@@ -5,8 +5,13 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub const HEADER: &str =
+    "| measure | Tenure | beside | ratio | target | holds |\n|---|---|---|---|---|---|";
 
 /// One line of the table.
+#[derive(Deserialize, Serialize)]
 pub struct Figure {
     pub what: String,
     pub tenure: String,
@@ -15,6 +20,14 @@ pub struct Figure {
     pub ratio: Option<f64>,
     /// The target, and whether it holds.
     pub target: Option<(String, bool)>,
+    /// The target as a number, if it is one for the ratio. Such a figure is in the chart.
+    pub goal: Option<Goal>,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+pub enum Goal {
+    AtLeast(f64),
+    AtMost(f64),
 }
 
 impl Figure {
@@ -25,12 +38,19 @@ impl Figure {
             beside: None,
             ratio: None,
             target: None,
+            goal: None,
         }
     }
 
     /// Tenure's times beside a peer's, with the ratio of their medians.
     pub fn race(what: impl Into<String>, tenure: &Times, peer: &str, theirs: &Times) -> Self {
         let ratio = Some(tenure.median().div_duration_f64(theirs.median()));
+        Self { ratio, ..Self::new(what, tenure).beside(format!("{peer}: {theirs}")) }
+    }
+
+    /// Tenure's rates beside a peer's, with the ratio of their medians.
+    pub fn rates(what: impl Into<String>, tenure: &Rates, peer: &str, theirs: &Rates) -> Self {
+        let ratio = Some(tenure.median() / theirs.median());
         Self { ratio, ..Self::new(what, tenure).beside(format!("{peer}: {theirs}")) }
     }
 
@@ -44,7 +64,34 @@ impl Figure {
 
     pub fn within_times(self, limit: f64) -> Self {
         let holds = self.ratio.is_some_and(|ratio| ratio <= limit);
-        self.target(format!("within {limit} times"), holds)
+        Self { goal: Some(Goal::AtMost(limit)), ..self }
+            .target(format!("within {limit} times"), holds)
+    }
+
+    pub fn at_least(self, least: f64) -> Self {
+        let holds = self.ratio.is_some_and(|ratio| ratio >= least);
+        Self { goal: Some(Goal::AtLeast(least)), ..self }
+            .target(format!("at least {least} times"), holds)
+    }
+}
+
+/// One or more rounds of the same work, each as so many a second.
+#[derive(Default)]
+pub struct Rates(Vec<f64>);
+
+impl Rates {
+    pub fn add(&mut self, rate: f64) {
+        self.0.insert(self.0.partition_point(|lower| *lower < rate), rate);
+    }
+
+    pub fn median(&self) -> f64 {
+        self.0[(self.0.len() - 1) / 2].midpoint(self.0[self.0.len() / 2])
+    }
+}
+
+impl fmt::Display for Rates {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(to, "{:.0} a second, worst {:.0}", self.median(), self.0[0])
     }
 }
 
@@ -75,6 +122,14 @@ impl Times {
     }
 }
 
+impl FromIterator<Duration> for Times {
+    fn from_iter<I: IntoIterator<Item = Duration>>(times: I) -> Self {
+        let mut times = Vec::from_iter(times);
+        times.sort_unstable();
+        Self(times)
+    }
+}
+
 impl fmt::Display for Times {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(to, "median {}, ", time(self.median()))?;
@@ -93,39 +148,41 @@ pub fn time(time: Duration) -> String {
     }
 }
 
-/// In Markdown.
-pub fn table(figures: &[Figure]) -> String {
-    let mut table =
-        "| measure | Tenure | beside | ratio | target | holds |\n|---|---|---|---|---|---|"
-            .to_owned();
-    for Figure { what, tenure, beside, ratio, target } in figures {
+/// A line of Markdown.
+impl fmt::Display for Figure {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { what, tenure, beside, ratio, target, .. } = self;
         let beside = beside.as_deref().unwrap_or_default();
         let ratio = ratio
             .map_or(String::new(), |ratio| format!("{ratio:.*}", if ratio < 0.1 { 4 } else { 2 }));
         let (target, holds) = target
             .as_ref()
             .map_or(("", ""), |(target, holds)| (target, if *holds { "yes" } else { "**no**" }));
-        table += &format!("\n| {what} | {tenure} | {beside} | {ratio} | {target} | {holds} |");
+        write!(to, "| {what} | {tenure} | {beside} | {ratio} | {target} | {holds} |")
     }
-    table
 }
 
-/// The machine, and how busy it is.
-pub fn conditions() -> Result<String> {
+pub fn table(figures: &[Figure]) -> String {
+    figures.iter().fold(HEADER.to_owned(), |table, figure| format!("{table}\n{figure}"))
+}
+
+pub fn load() -> Result<String> {
+    Ok(fs::read_to_string("/proc/loadavg")?.split(' ').next().unwrap_or_default().to_owned())
+}
+
+pub fn machine() -> Result<String> {
     let processors = fs::read_to_string("/proc/cpuinfo")?;
     let model =
         processors.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
     let (model, cores) =
         (model.map_or("a processor", |it| it.1), std::thread::available_parallelism()?);
-    let load = fs::read_to_string("/proc/loadavg")?;
-    let load = load.split(' ').next().unwrap_or_default();
     let kernel = rustix::system::uname().release().to_string_lossy().into_owned();
     let build = if cfg!(debug_assertions) {
         " The library and the advisory lock's client are unoptimised."
     } else {
         ""
     };
-    Ok(format!("{cores} cores of {model}, Linux {kernel}, load {load} at the start.{build}"))
+    Ok(format!("{cores} cores of {model}, Linux {kernel}.{build}"))
 }
 
 #[cfg(test)]

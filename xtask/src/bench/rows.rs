@@ -1,0 +1,113 @@
+//! The rows, in the order of the table.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::distance::Distance::{Far, Near};
+use super::report::Figure;
+use super::rig::Rig;
+use super::{
+    cron, frozen, handover, idle_node, jms, lock, locks, many_leases, memory, node_recovery,
+    queues, store_load, takeover,
+};
+use crate::sandbox::Sandbox;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Row {
+    /// Takeover after kill -9, beside an advisory lock and etcdctl
+    Takeover,
+    /// A planned handover, beside etcdctl
+    Handover,
+    /// Takeover from a frozen holder, at leases of 10 s and 1 s
+    Frozen,
+    /// Ten minutes at a lease of 1 s with every core busy. It runs only when named
+    FalseTakeovers,
+    /// Locking to run `true`, beside flock
+    Lock,
+    /// Lock cycles of 1 client and of 64, beside etcd, ZooKeeper and a row per lock
+    LockCycles,
+    /// The same with 1 ms added to each round trip
+    LockCyclesFar,
+    /// Hand-offs of one name among 8 processes and among 101, beside ZooKeeper
+    HandOffs,
+    /// The same with 1 ms added to each round trip
+    HandOffsFar,
+    /// One member with 100,000 leases
+    ManyLeases,
+    /// Resident memory of wrapper and guard
+    Memory,
+    /// Services elsewhere after kill -9 of a node, and of the coordinator
+    NodeRecovery,
+    /// Memory and processor time of an idle node
+    IdleNode,
+    /// PostgreSQL's load under up to 50 idle nodes and 1,000 services
+    StoreLoad,
+    /// Lateness, memory and idle load of 10,000 scheduled jobs on three nodes
+    Cron,
+    /// Rates of sending and receiving, beside a RabbitMQ quorum queue
+    QueueRates,
+    /// The same rates with an old snapshot open
+    QueueSnapshot,
+    /// A client's pause after kill -9 of the owner
+    QueueFailover,
+    /// A node's memory with ten million messages waiting
+    QueueBacklog,
+    /// A JMS program in transactions of 100, beside ActiveMQ
+    Jms,
+}
+
+impl Row {
+    pub fn usual() -> Vec<Self> {
+        Self::value_variants().iter().copied().filter(|row| *row != Self::FalseTakeovers).collect()
+    }
+
+    pub fn name(self) -> String {
+        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    }
+
+    /// A row that takes longer has hung.
+    pub fn patience(self) -> Duration {
+        Duration::from_secs(if self == Self::FalseTakeovers { 900 } else { 400 })
+    }
+
+    /// Builds the peers' clients, which can fetch nothing from inside the sandbox.
+    pub fn prepare(self, sandbox: &mut Sandbox) -> Result<()> {
+        match self {
+            Self::Jms => jms::build().map(|class_path| sandbox.env(jms::CLASS_PATH, &class_path)),
+            Self::QueueRates => queues::rabbitmq::build_client(sandbox),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn measure(self, rig: &Rig) -> Result<Vec<Figure>> {
+        let divisor = rig.size(1, 100);
+        match self {
+            Self::Takeover => takeover::measure(rig),
+            Self::Handover => handover::measure(rig),
+            Self::Frozen => frozen::measure(rig),
+            Self::FalseTakeovers => frozen::false_takeovers(rig),
+            Self::Lock => lock::measure(rig),
+            Self::LockCycles => locks::measure_cycles(rig, Near),
+            Self::LockCyclesFar => locks::measure_cycles(rig, Far),
+            Self::HandOffs => locks::measure_hand_offs(rig, Near),
+            Self::HandOffsFar => locks::measure_hand_offs(rig, Far),
+            Self::ManyLeases => many_leases::measure(rig),
+            Self::Memory => memory::measure(rig),
+            Self::NodeRecovery => node_recovery::measure(rig),
+            Self::IdleNode => idle_node::measure(rig),
+            Self::StoreLoad => store_load::measure(),
+            Self::Cron => cron::measure(rig),
+            Self::QueueRates => queues::rates::beside_rabbitmq(rig, divisor),
+            Self::QueueSnapshot => queues::rates::under_old_snapshot(rig, divisor),
+            Self::QueueFailover => {
+                crate::runtime()?.block_on(queues::failover::measure(rig, divisor))
+            }
+            Self::QueueBacklog => {
+                crate::runtime()?.block_on(queues::backlog::measure(rig, divisor))
+            }
+            Self::Jms => jms::measure(rig),
+        }
+    }
+}
