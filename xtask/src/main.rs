@@ -34,6 +34,9 @@ enum Task {
     /// One of the benchmark's processes that contend for a name
     #[command(hide = true)]
     LockLoop(bench::LockLoop),
+    /// The benchmark's process whose growth is measured
+    #[command(hide = true)]
+    Grow(bench::Grow),
     /// The command that the fault lab supervises
     #[command(hide = true)]
     Worker(chaos::Worker),
@@ -46,6 +49,7 @@ fn main() -> Result<ExitCode> {
         Task::Bench(options) => bench::main(&options),
         Task::AdvisoryLock(peer) => peer.main().map(|()| ExitCode::SUCCESS),
         Task::LockLoop(process) => process.main().map(|()| ExitCode::SUCCESS),
+        Task::Grow(process) => process.main().map(|()| ExitCode::SUCCESS),
         Task::Worker(worker) => worker.main().map(|()| ExitCode::SUCCESS),
     }
 }

@@ -72,6 +72,14 @@ pub fn parent(id: Pid) -> Option<Pid> {
     Pid::from_raw(fields.next()?.parse().ok()?)
 }
 
+/// A size from `/proc/ID/status`, such as `VmHWM`.
+pub fn status_mebibytes(id: u32, field: &str) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status"))?;
+    let size = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+    let size = size.and_then(|size| size.strip_suffix("kB")).context("a process has ended")?;
+    Ok(size.trim().parse::<f64>()? / 1024.0)
+}
+
 /// The guards in a node's tree that have a command.
 pub fn service_guards(tree: &[Process]) -> Vec<Pid> {
     guards(tree, true)

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	url      = flag.String("url", "", "the server")
+	address  = flag.String("address", "", "the server")
 	count    = flag.Int("count", 1, "how many messages")
 	size     = flag.Int("size", 256, "the bytes in each")
 	inFlight = flag.Int("in-flight", 1, "the most that are unconfirmed, or unacknowledged")
@@ -20,7 +20,7 @@ var (
 
 func main() {
 	flag.Parse()
-	connection, err := amqp.Dial(*url)
+	connection, err := amqp.Dial("amqp://" + *address)
 	check(err)
 	channel, err := connection.Channel()
 	check(err)

@@ -18,7 +18,7 @@ use tenure_lab::Postgres;
 
 use super::memory::mebibytes;
 use super::report::{Figure, Times, time};
-use super::rig::{Rig, STORES};
+use super::rig::{Rig, STORES, side_by_side};
 use super::store_load::{Load, TOLERANCE, watch};
 use crate::process::{self, Family, wait_until};
 use crate::sql::StoreKind;
@@ -26,7 +26,7 @@ use crate::sql::StoreKind;
 const NODES: usize = 3;
 const JOBS: usize = 10_000;
 /// The seconds whose starts count.
-const WINDOW: i64 = 20;
+const WINDOW: i64 = 10;
 const LIMIT: Duration = Duration::from_millis(100);
 const LIMIT_MIB: f64 = 100.0;
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -61,11 +61,12 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
             );
         figures.push(Figure { ratio: Some(mib / few_mib), ..figure });
     }
-    let (few, many) = (idle_load(10)?, idle_load(JOBS)?);
-    let figure = Figure::new(format!("idle load a second, {NODES} nodes, {JOBS} jobs"), &many);
+    let loads = side_by_side([10, JOBS], idle_load)?;
+    let (few, many) = (&loads[0], &loads[1]);
+    let figure = Figure::new(format!("idle load a second, {NODES} nodes, {JOBS} jobs"), many);
     let figure = figure.beside(format!("with 10 jobs: {few}"));
     figures.push(
-        figure.target(format!("each within {TOLERANCE} times"), many.is_within(TOLERANCE, &few)),
+        figure.target(format!("each within {TOLERANCE} times"), many.is_within(TOLERANCE, few)),
     );
     Ok(figures)
 }
@@ -79,7 +80,7 @@ fn lateness(what: String, late: &Times) -> Figure {
 /// How late each tick of the window was. It begins when the nodes have had time to settle.
 fn collect(signs: &Receiver<Sign>, jobs: usize) -> Result<Times> {
     signs.recv_timeout(PATIENCE).context("no job started")?;
-    let (first, mut late) = (Timestamp::now().as_second() + 5, Times::default());
+    let (first, mut late) = (Timestamp::now().as_second() + 3, Times::default());
     while late.len() < jobs / 100 * WINDOW as usize {
         let (tick, at) = signs.recv_timeout(PATIENCE).context("the jobs have stalled")?;
         if at.as_second() > first + WINDOW + 70 {

@@ -117,6 +117,7 @@ async fn carry(mut client: TcpStream, server: SocketAddr, hold: Duration) -> io:
 }
 
 /// Reading goes on while earlier bytes are held, so that the delay limits no throughput.
+#[allow(deprecated, reason = "AsyncFd is unsound only for a descriptor that it does not own")]
 async fn delay(mut from: ReadHalf<'_>, mut to: WriteHalf<'_>, hold: Duration) -> io::Result<()> {
     let (queue, mut held) = mpsc::channel(1024);
     let timer = AsyncFd::new(timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?)?;

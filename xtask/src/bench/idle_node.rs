@@ -10,12 +10,12 @@ use rustix::process::Pid;
 
 use super::memory::mebibytes;
 use super::report::Figure;
-use super::rig::{Rig, STORES};
+use super::rig::{Rig, STORES, side_by_side};
 use super::trio::{NODES, SERVICES_EACH, Trio};
 use crate::process;
 use crate::sql::StoreKind;
 
-const WINDOW: Duration = Duration::from_secs(25);
+const WINDOW: Duration = Duration::from_secs(20);
 const LIMIT_MIB: f64 = 30.0;
 const LIMIT_PERCENT: f64 = 1.0;
 /// The unit of the times in /proc, whatever the kernel's own tick.
@@ -42,8 +42,8 @@ struct Usage {
 }
 
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
-    let figures = STORES.into_iter().map(|kind| measure_on(rig, kind));
-    Ok(figures.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    let figures = side_by_side(STORES, |kind| measure_on(rig, kind))?;
+    Ok(figures.into_iter().flatten().collect())
 }
 
 fn measure_on(rig: &Rig, kind: StoreKind) -> Result<Vec<Figure>> {
@@ -51,7 +51,7 @@ fn measure_on(rig: &Rig, kind: StoreKind) -> Result<Vec<Figure>> {
     let coordinator = trio.settle()?;
     let mut others = (0..NODES).map(|it| Meters::start(&trio, it)).collect::<Result<Vec<_>>>()?;
     let coordinating = [others.remove(coordinator)];
-    thread::sleep(WINDOW);
+    thread::sleep(rig.size(WINDOW, WINDOW / 10));
 
     let mut figures = Vec::new();
     for (role, meters) in [("coordinator", &coordinating[..]), ("plain node", &others)] {

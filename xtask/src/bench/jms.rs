@@ -17,7 +17,7 @@ use crate::sql::StoreKind;
 /// Hands [`build`]'s result to [`measure`], since Maven cannot download in the sandbox.
 pub const CLASS_PATH: &str = "XTASK_JMS_CLASS_PATH";
 
-const MESSAGES: u32 = if cfg!(debug_assertions) { 5_000 } else { 300_000 };
+const MESSAGES: u32 = 200_000;
 /// Less than the messages weigh, so a client whose memory is not bounded fails.
 const HEAP_MIB: u32 = 48;
 /// The sandbox has a network of its own, so it is free.
@@ -57,11 +57,10 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     let rate = |what, ours: f64, theirs: f64| {
         let what = format!("JMS, {what} in transactions of 100, PostgreSQL");
         let figure = Figure::new(what, format!("{ours:.0} a second"))
-            .beside(format!("ActiveMQ: {theirs:.0} a second"))
-            .target("at least as fast", ours >= theirs);
-        Figure { ratio: Some(ours / theirs), ..figure }
+            .beside(format!("ActiveMQ: {theirs:.0} a second"));
+        Figure { ratio: Some(ours / theirs), ..figure }.at_least(1.0)
     };
-    let what = format!("JMS client's live heap, with {} messages waiting", MESSAGES / 2);
+    let what = format!("JMS client's live heap, with {} messages waiting", messages(rig) / 2);
     let heap = Figure::new(what, format!("{:.1} MiB", ours.heap_mib))
         .beside(format!("ActiveMQ: {:.1} MiB", theirs.heap_mib));
     Ok(vec![
@@ -69,6 +68,10 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
         rate("received", ours.received, theirs.received),
         Figure { ratio: Some(ours.heap_mib / theirs.heap_mib), ..heap },
     ])
+}
+
+fn messages(rig: &Rig) -> u32 {
+    rig.size(MESSAGES, MESSAGES / 100)
 }
 
 fn through(rig: &Rig, mut server: Command, factory: &str, scheme: &str) -> Result<Run> {
@@ -79,7 +82,7 @@ fn through(rig: &Rig, mut server: Command, factory: &str, scheme: &str) -> Resul
     })
     .with_context(|| fs::read_to_string(&log).unwrap_or_default())?;
     let mut client = java(&format!("-Xmx{HEAP_MIB}m"))?;
-    client.args(["client", factory, &format!("{scheme}://{ADDRESS}"), &MESSAGES.to_string()]);
+    client.args(["client", factory, &format!("{scheme}://{ADDRESS}"), &messages(rig).to_string()]);
     let printed = run(&mut client)?;
     let numbers: Vec<f64> = printed.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;
     let [sent, received, heap] = numbers[..] else { bail!("the client printed {printed}") };

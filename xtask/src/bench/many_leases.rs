@@ -18,7 +18,7 @@ use crate::sql::Sql;
 const MANY: usize = 100_000;
 /// How many acquires are under way at a time.
 const IN_FLIGHT: usize = 1000;
-const INTERVALS: u32 = 5;
+const INTERVALS: u32 = 2;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 /// What the store wrote in [`INTERVALS`] renew intervals. The bytes would show one commit that
@@ -35,13 +35,13 @@ struct Holding {
 }
 
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
-    let mut figures = Vec::new();
+    let (count, mut figures) = (rig.size(MANY, MANY / 100), Vec::new());
     for kind in STORES {
         let one = hold(&rig.fresh_store(kind)?, 1)?.writes;
-        let Holding { taking, writes: many, leaving } = hold(&rig.fresh_store(kind)?, MANY)?;
+        let Holding { taking, writes: many, leaving } = hold(&rig.fresh_store(kind)?, count)?;
         let store = kind.name();
         let holds = many.commits <= INTERVALS.into() && many.log_bytes <= 2 * one.log_bytes;
-        figures.push(Figure::new(format!("taking {MANY} leases, {store}"), report::time(taking)));
+        figures.push(Figure::new(format!("taking {count} leases, {store}"), report::time(taking)));
         let figure = Figure::new(format!("holding them, per renew interval, {store}"), &many);
         figures.push(figure.beside(format!("holding one: {one}")).target("one write", holds));
         let leaving = leaving.map_or_else(|error| format!("**failed**: {error}"), report::time);

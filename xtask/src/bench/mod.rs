@@ -8,6 +8,7 @@ mod contender;
 mod cron;
 mod distance;
 mod frozen;
+mod growth;
 mod handover;
 mod idle_node;
 mod jms;
@@ -34,6 +35,7 @@ use anyhow::{Context, Result, anyhow};
 use clap::{Args, ValueEnum};
 
 pub use self::advisory::AdvisoryLock;
+pub use self::growth::Grow;
 pub use self::locks::LockLoop;
 use self::report::Figure;
 use self::results::{Measured, Results};

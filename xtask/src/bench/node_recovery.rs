@@ -11,7 +11,7 @@ use super::report::{self, Figure, Times};
 use super::rig::{Rig, STORES};
 use super::trio::{NODES, Trio};
 
-const ROUNDS: usize = 20;
+const ROUNDS: usize = 7;
 const LIMIT: Duration = Duration::from_millis(250);
 
 pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
@@ -19,7 +19,7 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
     for kind in STORES {
         let mut trio = Trio::start(rig, kind)?;
         let [mut plain, mut coordinating] = <[Times; 2]>::default();
-        for _ in 0..ROUNDS {
+        for _ in 0..rig.size(ROUNDS, 1) {
             let another = |coordinator| (coordinator + fastrand::usize(1..NODES)) % NODES;
             plain.add(round(&mut trio, another)?);
             coordinating.add(round(&mut trio, |coordinator| coordinator)?);

@@ -73,6 +73,11 @@ impl Figure {
         Self { goal: Some(Goal::AtLeast(least)), ..self }
             .target(format!("at least {least} times"), holds)
     }
+
+    /// As [`Figure::at_least`], for Tenure beside itself, which the chart leaves out.
+    pub fn keeps(self, least: f64) -> Self {
+        Self { goal: None, ..self.at_least(least) }
+    }
 }
 
 /// One or more rounds of the same work, each as so many a second.

@@ -9,8 +9,8 @@ use super::distance::Distance::{Far, Near};
 use super::report::Figure;
 use super::rig::Rig;
 use super::{
-    cron, frozen, handover, idle_node, jms, lock, locks, many_leases, memory, node_recovery,
-    queues, store_load, takeover,
+    cron, frozen, growth, handover, idle_node, jms, lock, locks, many_leases, memory,
+    node_recovery, queues, store_load, takeover,
 };
 use crate::sandbox::Sandbox;
 
@@ -46,16 +46,24 @@ pub enum Row {
     StoreLoad,
     /// Lateness, memory and idle load of 10,000 scheduled jobs on three nodes
     Cron,
-    /// Rates of sending and receiving, beside a RabbitMQ quorum queue
+    /// Rates of sending and receiving, beside a RabbitMQ quorum queue and NATS JetStream
     QueueRates,
-    /// The same rates with an old snapshot open
+    /// The same with 1 ms added to each round trip
+    QueueRatesFar,
+    /// 300,000 lines through `tenure queue`, beside a SKIP LOCKED table
+    QueueLines,
+    /// The same with 1 ms added to each round trip
+    QueueLinesFar,
+    /// Rates of sending and receiving with an old snapshot open
     QueueSnapshot,
-    /// A client's pause after kill -9 of the owner
+    /// A client's pause after kill -9 of the owner, beside ActiveMQ's shared-store pair
     QueueFailover,
     /// A node's memory with ten million messages waiting
     QueueBacklog,
     /// A JMS program in transactions of 100, beside ActiveMQ
     Jms,
+    /// Time and memory at ten times the leases, members, standbys, queues, backlog and connections
+    Growth,
 }
 
 impl Row {
@@ -75,14 +83,18 @@ impl Row {
     /// Builds the peers' clients, which can fetch nothing from inside the sandbox.
     pub fn prepare(self, sandbox: &mut Sandbox) -> Result<()> {
         match self {
-            Self::Jms => jms::build().map(|class_path| sandbox.env(jms::CLASS_PATH, &class_path)),
-            Self::QueueRates => queues::rabbitmq::build_client(sandbox),
+            Self::Jms | Self::QueueFailover => {
+                jms::build().map(|class_path| sandbox.env(jms::CLASS_PATH, &class_path))
+            }
+            Self::QueueRates | Self::QueueRatesFar => queues::brokers::build_clients(sandbox),
+            Self::LockCycles | Self::LockCyclesFar | Self::HandOffs | Self::HandOffsFar => {
+                tenure_lab::install(&["curator", "etcd-go"])
+            }
             _ => Ok(()),
         }
     }
 
     pub fn measure(self, rig: &Rig) -> Result<Vec<Figure>> {
-        let divisor = rig.size(1, 100);
         match self {
             Self::Takeover => takeover::measure(rig),
             Self::Handover => handover::measure(rig),
@@ -97,17 +109,17 @@ impl Row {
             Self::Memory => memory::measure(rig),
             Self::NodeRecovery => node_recovery::measure(rig),
             Self::IdleNode => idle_node::measure(rig),
-            Self::StoreLoad => store_load::measure(),
+            Self::StoreLoad => store_load::measure(rig),
             Self::Cron => cron::measure(rig),
-            Self::QueueRates => queues::rates::beside_rabbitmq(rig, divisor),
-            Self::QueueSnapshot => queues::rates::under_old_snapshot(rig, divisor),
-            Self::QueueFailover => {
-                crate::runtime()?.block_on(queues::failover::measure(rig, divisor))
-            }
-            Self::QueueBacklog => {
-                crate::runtime()?.block_on(queues::backlog::measure(rig, divisor))
-            }
+            Self::QueueRates => queues::rates::beside_brokers(rig, Near),
+            Self::QueueRatesFar => queues::rates::beside_brokers(rig, Far),
+            Self::QueueLines => queues::lines::measure(rig, Near),
+            Self::QueueLinesFar => queues::lines::measure(rig, Far),
+            Self::QueueSnapshot => queues::rates::under_old_snapshot(rig),
+            Self::QueueFailover => crate::runtime()?.block_on(queues::failover::measure(rig)),
+            Self::QueueBacklog => crate::runtime()?.block_on(queues::backlog::measure(rig)),
             Self::Jms => jms::measure(rig),
+            Self::Growth => growth::measure(rig),
         }
     }
 }

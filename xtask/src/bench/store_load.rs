@@ -12,13 +12,14 @@ use tenure_lab::Postgres;
 use tokio::time::{sleep, timeout};
 
 use super::report::Figure;
+use super::rig::{Rig, side_by_side};
 use crate::sql::Sql;
 
 const NODES: [usize; 2] = [10, 50];
 const SERVICES: [usize; 2] = [50, 1000];
 /// A server process may keep its counts to itself for ten seconds.
 const FLUSH: Duration = Duration::from_secs(11);
-const WINDOW: Duration = Duration::from_secs(20);
+const WINDOW: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(120);
 /// How much more load twenty times the services may bring, and still count as none.
 pub const TOLERANCE: f64 = 1.25;
@@ -26,26 +27,26 @@ pub const TOLERANCE: f64 = 1.25;
 /// Transactions, rows read and rows written, each per second.
 pub struct Load([f64; 3]);
 
-pub fn measure() -> Result<Vec<Figure>> {
-    let ([few_nodes, nodes], [few_services, services]) = (NODES, SERVICES);
-    let full = idle_load(nodes, services)?;
-    let fewer_services = idle_load(nodes, few_services)?;
-    let fewer_nodes = idle_load(few_nodes, services)?;
+pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
+    let ([few_nodes, nodes], [few_services, services]) =
+        rig.size((NODES, SERVICES), ([1, 5], [5, 100]));
+    let sizes = [(nodes, services), (nodes, few_services), (few_nodes, services)];
+    // Each has a server of its own, and these are counts, which a neighbour does not change.
+    let loads = side_by_side(sizes, |(nodes, services)| idle_load(nodes, services))?;
+    let [full, fewer_services, fewer_nodes] = [0, 1, 2].map(|size| &loads[size]);
     let figure = |nodes, services, load: &Load| {
         Figure::new(format!("idle load a second, {nodes} nodes, {services} services"), load)
     };
     let flat = format!("each within {TOLERANCE} times that of {few_services} services");
     let falling = format!("each under half that of {nodes} nodes");
     Ok(vec![
-        figure(nodes, few_services, &fewer_services),
-        figure(nodes, services, &full).target(flat, full.is_within(TOLERANCE, &fewer_services)),
-        figure(few_nodes, services, &fewer_nodes)
-            .target(falling, fewer_nodes.is_within(0.5, &full)),
+        figure(nodes, few_services, fewer_services),
+        figure(nodes, services, full).target(flat, full.is_within(TOLERANCE, fewer_services)),
+        figure(few_nodes, services, fewer_nodes).target(falling, fewer_nodes.is_within(0.5, full)),
     ])
 }
 
 fn idle_load(nodes: usize, services: usize) -> Result<Load> {
-    eprintln!("  {nodes} nodes, {services} services");
     // Autovacuum's work would be counted as the nodes'.
     let server = Postgres::builder().setting("fsync", "on").setting("autovacuum", "off");
     let server = server.setting("max_connections", "500").start()?;

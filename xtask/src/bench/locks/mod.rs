@@ -25,7 +25,11 @@ pub fn measure_cycles(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
     let (postgres, mut figures) = (rig::ordinary_postgres()?, distance.proof()?);
     let store = postgres.fresh_database()?;
     let url = distance.reach(&store)?;
-    let mut peers = [Peer::row_per_lock(rig, &postgres, distance)?];
+    let mut peers = [
+        Peer::etcd(distance)?,
+        Peer::zookeeper(rig, distance)?,
+        Peer::row_per_lock(rig, &postgres, distance)?,
+    ];
     cycles(&url, TASKS, rig.round() / 2)?;
     for (clients, who) in [(1, "1 client"), (TASKS, "64 tasks with their own names")] {
         let (mut ours, mut theirs) = (Rates::default(), peers.each_ref().map(|_| Rates::default()));
@@ -58,7 +62,7 @@ pub fn measure_cycles(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
 pub fn measure_hand_offs(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
     let postgres = rig::ordinary_postgres()?;
     let url = distance.reach(&postgres.fresh_database()?)?;
-    let mut peer = Peer::row_per_lock(rig, &postgres, distance)?;
+    let mut peer = Peer::zookeeper(rig, distance)?;
     let (mut line, mut figures, mut all) = (Line::new(&url), Vec::new(), Vec::new());
     let (mut grants, mut overtaken) = (0, 0);
     for processes in [PROCESSES, 1 + rig.size(WAITING, 15)] {
@@ -79,7 +83,7 @@ pub fn measure_hand_offs(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
         let figure = Figure::rates(&what, &ours, peer.name, &theirs);
         figures.push(if processes == PROCESSES { figure.at_least(1.0) } else { figure });
         if let Some(few) = all.first() {
-            figures.push(Figure::rates(what, &ours, "among 8", few).at_least(SAME));
+            figures.push(Figure::rates(what, &ours, "among 8", few).keeps(SAME));
         }
         all.push(ours);
     }

@@ -7,30 +7,36 @@ use tenure::queue::{Client, Destination};
 use tokio::time::{sleep, timeout};
 
 use super::nodes::Nodes;
-use super::{PATIENCE, Work};
+use super::{PATIENCE, Work, activemq};
+use crate::bench::distance::Distance;
 use crate::bench::report::{self, Figure, Times};
 use crate::bench::rig::Rig;
 
-const ROUNDS: usize = 10;
+const ROUNDS: usize = 8;
 const BACKLOGS: [usize; 2] = [0, 1_000_000];
-const LIMIT: Duration = Duration::from_millis(250);
+const LIMIT: Duration = Duration::from_millis(100);
 /// For a node that was started again to get in line, and the client to hear of it.
 const SETTLE: Duration = Duration::from_millis(1200);
 
-pub async fn measure(rig: &Rig, divisor: usize) -> Result<Vec<Figure>> {
-    let (mut nodes, mut figures) = (Nodes::start(rig, 3).await?, Vec::new());
+pub async fn measure(rig: &Rig) -> Result<Vec<Figure>> {
+    let theirs = activemq::pauses(rig)?;
+    let (mut nodes, mut figures) = (Nodes::start(rig, 3, Distance::Near).await?, Vec::new());
     let (client, queue) = (nodes.client().await?, Destination::queue("bench")?);
-    for backlog in BACKLOGS.map(|count| Work::bulk(count).divided_by(divisor)) {
+    for backlog in BACKLOGS.map(|count| Work::bulk(count).sized_for(rig)) {
         backlog.send(&client, &queue).await?;
         let mut pauses = Times::default();
-        for _ in 0..ROUNDS {
+        for _ in 0..rig.size(ROUNDS, 1) {
             let pause = timeout(PATIENCE, round(&mut nodes, &queue)).await;
             pauses.add(pause.context("the client did not resume")??);
         }
         let what =
             format!("a client's pause after kill -9 of the owner, {} waiting", backlog.count);
         let target = format!("worst under {}", report::time(LIMIT));
-        figures.push(Figure::new(what, &pauses).target(target, pauses.worst() < LIMIT));
+        let figure = match backlog.count {
+            0 => Figure::race(what, &pauses, "ActiveMQ's shared-store pair", &theirs),
+            _ => Figure::new(what, &pauses),
+        };
+        figures.push(figure.target(target, pauses.worst() < LIMIT));
     }
     Ok(figures)
 }

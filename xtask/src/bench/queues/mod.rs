@@ -1,19 +1,29 @@
 //! Queues on PostgreSQL: their rates, a client's pause in a failover, and the node's memory.
 
+mod activemq;
 pub mod backlog;
+pub mod brokers;
 pub mod failover;
+pub mod growth;
+pub mod lines;
 mod nodes;
-pub mod rabbitmq;
 pub mod rates;
 
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use tenure::queue::{Client, Confirmation, ConsumerOptions, Destination};
 use tokio::time::timeout;
 
+use super::rig::Rig;
+
 const PATIENCE: Duration = Duration::from_secs(600);
+
+/// Bodies are cut from this, so that no store can gain by compressing them.
+static NOISE: LazyLock<Vec<u8>> =
+    LazyLock::new(|| (0..1 << 20).map(|_| fastrand::u8(..)).collect());
 
 /// What one producer sends, and one consumer then receives.
 #[derive(Clone, Copy)]
@@ -38,12 +48,17 @@ impl Work {
         Self { count: self.count.div_ceil(divisor), ..self }
     }
 
+    fn sized_for(self, rig: &Rig) -> Self {
+        self.divided_by(rig.size(1, 100))
+    }
+
     /// The time until the last message is confirmed.
     async fn send(self, client: &Client, queue: &Destination) -> Result<Duration> {
-        let (body, mut window) = (vec![0; self.size], Window::new(self.in_flight));
+        let (bodies, mut window) =
+            (NOISE.chunks_exact(self.size).cycle(), Window::new(self.in_flight));
         let start = Instant::now();
-        for _ in 0..self.count {
-            window.add(client.enqueue(queue, &body).await?).await?;
+        for body in bodies.take(self.count) {
+            window.add(client.enqueue(queue, body).await?).await?;
         }
         window.finish().await?;
         Ok(start.elapsed())

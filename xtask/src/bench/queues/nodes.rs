@@ -11,7 +11,8 @@ use tenure::{Cluster, Store};
 use tenure_lab::Postgres;
 use tokio::time::{sleep, timeout};
 
-use crate::bench::rig::Rig;
+use crate::bench::distance::Distance;
+use crate::bench::rig::{self, Rig};
 use crate::process::Family;
 
 /// The sandbox has a network of its own, so these are free.
@@ -25,16 +26,15 @@ pub struct Nodes<'a> {
     rig: &'a Rig,
     cluster: Cluster,
     log: PathBuf,
-    _postgres: Postgres,
+    pub postgres: Postgres,
 }
 
 impl<'a> Nodes<'a> {
-    pub async fn start(rig: &'a Rig, count: usize) -> Result<Self> {
-        let builder = Postgres::builder().setting("shared_buffers", "128MB");
-        let postgres = builder.setting("wal_keep_size", "0").start()?;
-        let url = postgres.fresh_database()?;
+    pub async fn start(rig: &'a Rig, count: usize, distance: Distance) -> Result<Self> {
+        let postgres = rig::ordinary_postgres()?;
+        let url = distance.reach(&postgres.fresh_database()?)?;
         let (cluster, log) = (Store::open(&url).await?.cluster("default")?, rig.fresh_path());
-        let mut nodes = Self { processes: Vec::new(), url, rig, cluster, log, _postgres: postgres };
+        let mut nodes = Self { processes: Vec::new(), url, rig, cluster, log, postgres };
         nodes.processes = (0..count).map(|node| nodes.spawn(node)).collect::<Result<_>>()?;
         nodes.settle().await?;
         Ok(nodes)
@@ -83,6 +83,6 @@ impl<'a> Nodes<'a> {
     }
 }
 
-fn address(node: usize) -> String {
+pub fn address(node: usize) -> String {
     format!("127.0.0.1:{}", FIRST_PORT + node)
 }

@@ -1,4 +1,4 @@
-//! Sending and receiving, beside a RabbitMQ quorum queue, and beside itself under an old snapshot.
+//! Sending and receiving, beside other brokers, and beside itself under an old snapshot.
 
 use std::time::Duration;
 
@@ -7,26 +7,26 @@ use tenure::queue::{Client, Destination};
 use tokio::runtime::Runtime;
 
 use super::Work;
+use super::brokers::Broker;
 use super::nodes::Nodes;
-use super::rabbitmq::RabbitMq;
-use crate::bench::report::{Figure, Times};
-use crate::bench::rig::Rig;
+use crate::bench::distance::Distance;
+use crate::bench::report::{Figure, Rates};
+use crate::bench::rig::{self, Rig};
 use crate::sql::Sql;
 
-const ROUNDS: usize = 3;
 /// Each kind of work, and the least ratios to RabbitMQ's rates of sending and of receiving.
 const RACES: [(Work, [f64; 2]); 3] = [
-    (Work::bulk(150_000), [3.0, 2.0]),
-    (Work { size: 1024, ..Work::bulk(50_000) }, [3.0, 2.0]),
-    (Work::singly(2000), [1.0, 1.0]),
+    (Work::bulk(100_000), [3.0, 2.0]),
+    (Work { size: 1024, ..Work::bulk(40_000) }, [3.0, 2.0]),
+    (Work::singly(500), [1.0, 1.0]),
 ];
-const UNDER_SNAPSHOT: [Work; 2] = [Work::bulk(200_000), Work::singly(1000)];
+const UNDER_SNAPSHOT: [Work; 2] = [Work::bulk(150_000), Work::singly(500)];
 /// What passes after the snapshot is taken and before the measuring begins.
-const AGEING: [Work; 2] = [Work::bulk(500_000), Work::singly(3000)];
+const AGEING: [Work; 2] = [Work::bulk(500_000), Work::singly(2000)];
 
-/// The times of sending, and of receiving.
+/// The rates of sending, and of receiving.
 #[derive(Default)]
-struct Rounds([Times; 2]);
+struct Rounds([Rates; 2]);
 
 struct Lone<'a> {
     client: Client,
@@ -34,29 +34,47 @@ struct Lone<'a> {
     runtime: Runtime,
 }
 
-pub fn beside_rabbitmq(rig: &Rig, divisor: usize) -> Result<Vec<Figure>> {
-    let (rabbitmq, tenure) = (RabbitMq::start(rig)?, Lone::start(rig)?);
-    let warm_up = Work::bulk(20_000).divided_by(divisor);
-    tenure.time(warm_up).and(rabbitmq.time(warm_up))?;
-    let mut figures = Vec::new();
-    for (work, least) in RACES.map(|(work, least)| (work.divided_by(divisor), least)) {
-        let [mut ours, mut theirs] = <[Rounds; 2]>::default();
-        for _ in 0..ROUNDS {
-            ours.add(tenure.time(work)?);
-            theirs.add(rabbitmq.time(work)?);
+pub fn beside_brokers(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
+    let (rabbitmq, nats) = (Broker::rabbitmq(rig, distance)?, Broker::nats(rig, distance)?);
+    let (tenure, warm_up) = (Lone::start(rig, distance)?, Work::bulk(20_000).sized_for(rig));
+    tenure.time(warm_up).and(rabbitmq.time(warm_up)).and(nats.time(warm_up))?;
+    let (suffix, mut figures) = (distance.suffix(), distance.proof()?);
+    for (work, least) in RACES.map(|(work, least)| (work.sized_for(rig), least)) {
+        let ([mut ours, mut durable, mut volatile], mut commits) = (<[Rounds; 3]>::default(), 0.0);
+        for _ in 0..rig.rounds() {
+            let times;
+            (times, commits) = rig::commits_during(&tenure.nodes.url, || tenure.time(work))?;
+            ours.add(work, times);
+            durable.add(work, rabbitmq.time(work)?);
+            if work.in_flight > 1 {
+                volatile.add(work, nats.time(work)?);
+            }
         }
-        figures.extend(ours.compare(work, "", ("RabbitMQ quorum queue", &theirs), least));
+        let [send, receive] = ours.compare(work, suffix, rabbitmq.name, &durable);
+        figures.extend([send.at_least(least[0]), receive.at_least(least[1])]);
+        if work.in_flight > 1 {
+            figures.extend(
+                ours.compare(work, suffix, nats.name, &volatile).map(|it| it.at_least(1.0)),
+            );
+            let what =
+                format!("sends and acknowledgements for each commit, {} B{suffix}", work.size);
+            figures.push(Figure::new(what, format!("{:.0}", 2.0 * work.count as f64 / commits)));
+        }
     }
     Ok(figures)
 }
 
-pub fn under_old_snapshot(rig: &Rig, divisor: usize) -> Result<Vec<Figure>> {
-    let (tenure, works) = (Lone::start(rig)?, UNDER_SNAPSHOT.map(|it| it.divided_by(divisor)));
+pub fn under_old_snapshot(rig: &Rig) -> Result<Vec<Figure>> {
+    let tenure = Lone::start(rig, Distance::Near)?;
+    let works = UNDER_SNAPSHOT.map(|it| it.sized_for(rig));
     let measure = || -> Result<Vec<Rounds>> {
-        AGEING.iter().try_for_each(|work| tenure.time(work.divided_by(divisor)).map(drop))?;
+        AGEING.iter().try_for_each(|work| tenure.time(work.sized_for(rig)).map(drop))?;
         let rounds = |&work| {
             let mut rounds = Rounds::default();
-            (0..ROUNDS).try_for_each(|_| tenure.time(work).map(|it| rounds.add(it))).and(Ok(rounds))
+            for _ in 0..rig.rounds() {
+                rounds.add(work, tenure.time(work)?);
+            }
+            Ok(rounds)
         };
         works.iter().map(rounds).collect()
     };
@@ -66,15 +84,16 @@ pub fn under_old_snapshot(rig: &Rig, divisor: usize) -> Result<Vec<Figure>> {
     let with = measure()?;
     dump.execute("COMMIT")?;
     let compare = |(work, (with, without)): (_, (&Rounds, _))| {
-        with.compare(work, ", with an old snapshot open", ("without one", without), [0.8; 2])
+        with.compare(work, ", with an old snapshot open", "without one", without)
+            .map(|it| it.keeps(0.8))
     };
     Ok(works.into_iter().zip(with.iter().zip(&without)).flat_map(compare).collect())
 }
 
 impl<'a> Lone<'a> {
-    fn start(rig: &'a Rig) -> Result<Self> {
+    fn start(rig: &'a Rig, distance: Distance) -> Result<Self> {
         let runtime = crate::runtime()?;
-        let nodes = runtime.block_on(Nodes::start(rig, 1))?;
+        let nodes = runtime.block_on(Nodes::start(rig, 1, distance))?;
         Ok(Self { client: runtime.block_on(nodes.client())?, nodes, runtime })
     }
 
@@ -87,28 +106,16 @@ impl<'a> Lone<'a> {
 }
 
 impl Rounds {
-    fn add(&mut self, times: [Duration; 2]) {
-        self.0.iter_mut().zip(times).for_each(|(all, time)| all.add(time));
+    fn add(&mut self, work: Work, times: [Duration; 2]) {
+        let rates = times.map(|time| work.count as f64 / time.as_secs_f64());
+        self.0.iter_mut().zip(rates).for_each(|(all, rate)| all.add(rate));
     }
 
-    fn compare(
-        &self,
-        Work { count, size, in_flight }: Work,
-        condition: &str,
-        (peer, theirs): (&str, &Self),
-        least: [f64; 2],
-    ) -> [Figure; 2] {
-        let rate = |time: Duration| count as f64 / time.as_secs_f64();
-        let show = |it: &Times| {
-            format!("{:.0} a second, worst {:.0}", rate(it.median()), rate(it.worst()))
-        };
+    fn compare(&self, work: Work, condition: &str, peer: &str, theirs: &Self) -> [Figure; 2] {
+        let Work { count, size, in_flight } = work;
         [(0, "send"), (1, "receive")].map(|(half, verb)| {
-            let (ours, theirs, least) = (&self.0[half], &theirs.0[half], least[half]);
-            let ratio = rate(ours.median()) / rate(theirs.median());
             let what = format!("{verb} {count} of {size} B, {in_flight} in flight{condition}");
-            Figure { ratio: Some(ratio), ..Figure::new(what, show(ours)) }
-                .beside(format!("{peer}: {}", show(theirs)))
-                .target(format!("at least {least} times"), ratio >= least)
+            Figure::rates(what, &self.0[half], peer, &theirs.0[half])
         })
     }
 }
