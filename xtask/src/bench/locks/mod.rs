@@ -10,7 +10,7 @@ use futures_util::future::try_join_all;
 use tenure::{LeaseConfig, Store};
 
 pub use self::line::{Line, LockLoop};
-use self::peers::{Load, Peer};
+use self::peers::Peer;
 use super::distance::Distance;
 use super::report::{Figure, Rates};
 use super::rig::{self, Rig};
@@ -25,24 +25,22 @@ pub fn measure_cycles(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
     let (postgres, mut figures) = (rig::ordinary_postgres()?, distance.proof()?);
     let store = postgres.fresh_database()?;
     let url = distance.reach(&store)?;
-    let mut peers = [
+    let peers = [
         Peer::etcd(distance)?,
         Peer::zookeeper(rig, distance)?,
         Peer::row_per_lock(rig, &postgres, distance)?,
     ];
     cycles(&url, TASKS, rig.round() / 2)?;
     for (clients, who) in [(1, "1 client"), (TASKS, "64 tasks with their own names")] {
-        let (mut ours, mut theirs) = (Rates::default(), peers.each_ref().map(|_| Rates::default()));
-        let mut per_commit = 0.0;
+        let (mut ours, mut per_commit) = (Rates::default(), 0.0);
         for _ in 0..rig.rounds() {
             let (rate, commits) =
                 rig::commits_during(&store, || cycles(&url, clients, rig.round()))?;
             per_commit = rate * rig.round().as_secs_f64() / commits;
             ours.add(rate);
-            for (peer, rates) in peers.iter_mut().zip(&mut theirs) {
-                rates.add(peer.rate(Load { clients, one_name: false, time: rig.round() })?);
-            }
         }
+        let theirs = peers.iter().map(|peer| peer.rates(rig, clients, clients));
+        let theirs = theirs.collect::<Result<Vec<_>>>()?;
         let what = format!("lock cycles, {who}{}", distance.suffix());
         let best = theirs.iter().map(Rates::median).fold(0.0, f64::max);
         for (peer, rates) in peers.iter().zip(&theirs) {
@@ -62,22 +60,18 @@ pub fn measure_cycles(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
 pub fn measure_hand_offs(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
     let postgres = rig::ordinary_postgres()?;
     let url = distance.reach(&postgres.fresh_database()?)?;
-    let mut peer = Peer::zookeeper(rig, distance)?;
+    let peer = Peer::zookeeper(rig, distance)?;
     let (mut line, mut figures, mut all) = (Line::new(&url), Vec::new(), Vec::new());
     let (mut grants, mut overtaken) = (0, 0);
     for processes in [PROCESSES, 1 + rig.size(WAITING, 15)] {
         line.grow_to(processes)?;
-        let (mut ours, mut theirs) = (Rates::default(), Rates::default());
+        let mut ours = Rates::default();
         for _ in 0..rig.rounds() {
             let round = line.round(rig.round())?;
             (grants, overtaken) = (grants + round.grants, overtaken + round.overtaken);
             ours.add(round.rate);
-            theirs.add(peer.rate(Load {
-                clients: processes,
-                one_name: true,
-                time: rig.round(),
-            })?);
         }
+        let theirs = peer.rates(rig, processes, 1)?;
         let what =
             format!("hand-offs of one name among {processes} processes{}", distance.suffix());
         let figure = Figure::rates(&what, &ours, peer.name, &theirs);
