@@ -6,6 +6,7 @@ mod chaos;
 mod process;
 mod sandbox;
 mod server_tests;
+mod soak;
 mod sql;
 mod status;
 
@@ -28,6 +29,8 @@ enum Task {
     Chaos(chaos::Options),
     /// Measure Tenure beside its peers, and print a Markdown table
     Bench(bench::Options),
+    /// Keep nodes under a mixed load for half an hour, and check that nothing grows
+    Soak(soak::Options),
     /// The benchmark's peer: run a command under a PostgreSQL advisory lock
     #[command(hide = true)]
     AdvisoryLock(bench::AdvisoryLock),
@@ -47,6 +50,7 @@ fn main() -> Result<ExitCode> {
         Task::Test { arguments } => server_tests::run(&arguments).map(|()| ExitCode::SUCCESS),
         Task::Chaos(options) => chaos::main(&options),
         Task::Bench(options) => bench::main(&options),
+        Task::Soak(options) => soak::main(&options),
         Task::AdvisoryLock(peer) => peer.main().map(|()| ExitCode::SUCCESS),
         Task::LockLoop(process) => process.main().map(|()| ExitCode::SUCCESS),
         Task::Grow(process) => process.main().map(|()| ExitCode::SUCCESS),
