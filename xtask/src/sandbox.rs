@@ -19,6 +19,9 @@ use crate::process::run;
 const FOLDER: &str = "XTASK_FOLDER";
 const BINARY: &str = "XTASK_BINARY";
 const OUTER_NAMESPACES: &str = "XTASK_OUTER_NAMESPACES";
+/// They say where the servers' programs are.
+const PASSED_ON: [&str; 3] =
+    ["TENURE_LAB_TOOLS", "TENURE_TEST_MYSQL_BIN", "TENURE_TEST_POSTGRES_BIN"];
 
 /// The shell stays as process 1, which has to reap orphans. libfaketime leaves files in /dev/shm.
 const INIT: &str = r#"mount -t tmpfs tmpfs /dev/shm && "$@"; exit $?"#;
@@ -59,7 +62,7 @@ impl Sandbox {
         // The developer's own settings must not reach the members.
         let path = format!("{}:/usr/sbin:/sbin", env::var("PATH")?);
         command.env_clear().env("PATH", path).env("TMPDIR", folder.path());
-        command.envs(env::vars_os().filter(|(name, _)| name == "TENURE_TEST_POSTGRES_BIN"));
+        command.envs(env::vars_os().filter(|(name, _)| PASSED_ON.iter().any(|it| name == it)));
         let config = folder.path().join("config.toml");
         fs::write(&config, "")?;
         command.env("TENURE_CONFIG", config).env(FOLDER, folder.path()).env(BINARY, own_binary);

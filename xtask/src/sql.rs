@@ -1,9 +1,13 @@
-//! An application's own connection to a store, blocking, on either kind.
+//! An application's own connection to a store, blocking, on each kind that has SQL.
 
+use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+use mysql_async::prelude::Queryable;
+use mysql_async::{Conn, OptsBuilder, Row};
+use tenure::Capability;
 use tokio::runtime::Runtime;
 use tokio_postgres::{Client, NoTls, SimpleQueryMessage};
 
@@ -14,13 +18,31 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub enum StoreKind {
     Postgres,
     Sqlite,
+    Mysql,
+    Etcd,
+    Zookeeper,
+    Kubernetes,
+    Kafka,
 }
 
 impl StoreKind {
     pub fn name(self) -> &'static str {
+        self.declared().name
+    }
+
+    pub fn has(self, capability: Capability) -> bool {
+        self.declared().capabilities.contains(&capability)
+    }
+
+    fn declared(self) -> tenure::StoreKind {
         match self {
-            Self::Postgres => "PostgreSQL",
-            Self::Sqlite => "SQLite",
+            Self::Postgres => tenure::StoreKind::POSTGRES,
+            Self::Sqlite => tenure::StoreKind::SQLITE,
+            Self::Mysql => tenure::StoreKind::MYSQL,
+            Self::Etcd => tenure::StoreKind::ETCD,
+            Self::Zookeeper => tenure::StoreKind::ZOOKEEPER,
+            Self::Kubernetes => tenure::StoreKind::KUBERNETES,
+            Self::Kafka => tenure::StoreKind::KAFKA,
         }
     }
 }
@@ -28,6 +50,7 @@ impl StoreKind {
 pub enum Sql {
     Postgres { client: Client, runtime: Runtime },
     Sqlite(rusqlite::Connection),
+    Mysql { connection: RefCell<Conn>, runtime: Runtime },
 }
 
 impl Sql {
@@ -38,6 +61,12 @@ impl Sql {
             return Ok(Self::Sqlite(connection));
         }
         let runtime = crate::runtime()?;
+        if url.starts_with("mysql:") {
+            let options =
+                OptsBuilder::from_opts(mysql_async::Opts::from_url(url)?).prefer_socket(false);
+            let connection = patiently(&runtime, Conn::new(options))??.into();
+            return Ok(Self::Mysql { connection, runtime });
+        }
         let (client, connection) = patiently(&runtime, tokio_postgres::connect(url, NoTls))??;
         runtime.spawn(connection);
         Ok(Self::Postgres { client, runtime })
@@ -47,6 +76,7 @@ impl Sql {
         match self {
             Self::Postgres { .. } => StoreKind::Postgres,
             Self::Sqlite(_) => StoreKind::Sqlite,
+            Self::Mysql { .. } => StoreKind::Mysql,
         }
     }
 
@@ -56,6 +86,9 @@ impl Sql {
                 Ok(patiently(runtime, client.batch_execute(statements))??)
             }
             Self::Sqlite(connection) => Ok(connection.execute_batch(statements)?),
+            Self::Mysql { connection, runtime } => {
+                Ok(patiently(runtime, connection.borrow_mut().query_drop(statements))??)
+            }
         }
     }
 
@@ -76,6 +109,13 @@ impl Sql {
                 let columns = query.column_count();
                 let rows = query.query_map([], |row| (0..columns).map(|at| row.get(at)).collect());
                 Ok(rows?.collect::<Result<_, _>>()?)
+            }
+            Self::Mysql { connection, runtime } => {
+                let rows: Vec<Row> = patiently(runtime, connection.borrow_mut().query(query))??;
+                let integer = |value| Ok(mysql_async::from_value_opt(value)?);
+                rows.into_iter()
+                    .map(|row| row.unwrap().into_iter().map(integer).collect())
+                    .collect()
             }
         }
     }
@@ -100,6 +140,15 @@ impl Sql {
                 match connection.execute(tenure::fence::SQLITE, (lease, token, "default")) {
                     Err(error) if is_constraint(&error) => Ok(false),
                     outcome => Ok(outcome.map(|_| true)?),
+                }
+            }
+            Self::Mysql { connection, runtime } => {
+                let mut connection = connection.borrow_mut();
+                let fenced =
+                    connection.exec_drop("CALL tenure_fence(?, ?, ?)", (lease, token, "default"));
+                match patiently(runtime, fenced)? {
+                    Err(mysql_async::Error::Server(error)) if error.state == "TN001" => Ok(false),
+                    outcome => Ok(outcome.map(|()| true)?),
                 }
             }
         }

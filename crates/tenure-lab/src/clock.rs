@@ -27,7 +27,7 @@ pub(crate) fn variables(folder: &Path) -> Vec<String> {
     }
     vec![
         // The loader expands $LIB.
-        "LD_PRELOAD=/usr/$LIB/faketime/libfaketime.so.1".to_owned(),
+        "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1".to_owned(),
         format!("FAKETIME_TIMESTAMP_FILE={}", folder.join(FILE).display()),
         "FAKETIME_NO_CACHE=1".to_owned(),
         "FAKETIME_DONT_FAKE_MONOTONIC=1".to_owned(),

@@ -10,6 +10,7 @@ use rustix::process::Signal;
 use tempfile::TempDir;
 
 use crate::authority::{Authority, Identity};
+use crate::clock;
 use crate::database::PASSWORD;
 use crate::port::Port;
 use crate::process::{Server, command, run, server_command, server_folder, write_server_file};
@@ -90,6 +91,7 @@ pub struct MariaDbBuilder {
     settings: String,
     tls: Option<(String, Identity)>,
     galera: bool,
+    false_clock: bool,
 }
 
 impl MariaDbBuilder {
@@ -108,6 +110,12 @@ impl MariaDbBuilder {
     /// Makes the server the first node of a Galera cluster.
     pub fn galera(mut self) -> Self {
         self.galera = true;
+        self
+    }
+
+    /// Runs the server under libfaketime, for [`MariaDb::set_clock`].
+    pub fn false_clock(mut self) -> Self {
+        self.false_clock = true;
         self
     }
 
@@ -150,6 +158,9 @@ impl MariaDbBuilder {
         }
         write_server_file(file("my.cnf").as_ref(), &format!("{SETTINGS}{}", self.settings))?;
 
+        if self.false_clock {
+            clock::set(folder.path(), 0)?;
+        }
         let (port, server) = Port::launch(|port| spawn(folder.path(), port))?;
         let url = create(&admin_url(port.number, ""))?;
         Ok(MariaDb { server: Some(server), port, _group_port: group_port, folder, url })
@@ -209,6 +220,13 @@ impl MariaDb {
         mysql(&self.admin_url(&self.url), sql)
     }
 
+    /// Steps the wall clock of a server with a [false one](MariaDbBuilder::false_clock) to this
+    /// many seconds from the true time.
+    pub fn set_clock(&self, offset: i32) -> Result<()> {
+        ensure!(clock::is_false(self.folder.path()), "this server has the true clock");
+        clock::set(self.folder.path(), offset)
+    }
+
     /// Stops cleanly and starts again.
     pub fn restart(&mut self) -> Result<()> {
         self.end(Signal::TERM)?;
@@ -255,12 +273,14 @@ fn admin_url(port: u16, database: &str) -> String {
 }
 
 fn spawn(folder: &Path, port: u16) -> Result<Server> {
-    let arguments = [
+    let mut arguments = clock::variables(folder);
+    arguments.extend([
+        program("mysqld", "mariadbd").display().to_string(),
         format!("--defaults-file={}", folder.join("my.cnf").display()),
         format!("--port={port}"),
         format!("--server-id={port}"),
-    ];
-    let (program, log) = (program("mysqld", "mariadbd"), folder.join("log"));
+    ]);
+    let (program, log) = (PathBuf::from("env"), folder.join("log"));
     let mut server = Server::spawn(&program, &arguments, &log, ("KILL", Signal::KILL))?;
     server.wait_until_ready(|server| {
         // A Galera node listens before it takes statements.

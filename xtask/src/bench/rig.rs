@@ -47,6 +47,7 @@ impl Rig {
         let url = match kind {
             StoreKind::Postgres => self.postgres.fresh_database()?,
             StoreKind::Sqlite => format!("sqlite:{}", self.fresh_path().display()),
+            other => anyhow::bail!("the rig has no {} server", other.name()),
         };
         run(self.tenure(&url).arg("leases"))?;
         Ok(url)

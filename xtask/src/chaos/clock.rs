@@ -50,12 +50,20 @@ impl WallClock {
 
     /// Fails unless a step shows in the time that `read` gets from the program under test.
     pub fn prove(&self, read: impl FnOnce() -> Result<SystemTime>) -> Result<()> {
-        const STEP: i64 = 7200;
-        self.set(STEP)?;
-        let ahead = read()?.duration_since(SystemTime::now()).unwrap_or_default();
-        ensure!(ahead.as_secs().abs_diff(STEP.unsigned_abs()) < 60, "faketime has no effect");
-        self.set(0)
+        prove(|offset| self.set(offset), read)
     }
+}
+
+/// [`WallClock::prove`] for any clock that can be `set`.
+pub fn prove(
+    set: impl Fn(i64) -> Result<()>,
+    read: impl FnOnce() -> Result<SystemTime>,
+) -> Result<()> {
+    const STEP: i64 = 7200;
+    set(STEP)?;
+    let ahead = read()?.duration_since(SystemTime::now()).unwrap_or_default();
+    ensure!(ahead.as_secs().abs_diff(STEP.unsigned_abs()) < 60, "faketime has no effect");
+    set(0)
 }
 
 fn library() -> Result<PathBuf> {

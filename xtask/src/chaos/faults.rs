@@ -92,12 +92,15 @@ impl Fault {
         match store {
             // A file has no network, no server, and no clock but its members'.
             StoreKind::Sqlite => all.push(Self::LockStore),
-            StoreKind::Postgres => {
-                use {Filter::*, RelayFault::*};
-                all.extend([Self::StepStoreClock, Self::RestartStore, Self::CrashStore]);
-                all.extend([Hold, Blackhole, Cut, LoseReply].map(Self::Relay));
-                all.extend([DropBothWays, DropToStore, DropFromStore, Reset].map(Self::Firewall));
-            }
+            StoreKind::Postgres => all.extend([Self::StepStoreClock, Self::RestartStore]),
+            StoreKind::Mysql => all.push(Self::StepStoreClock),
+            _ => {}
+        }
+        if store != StoreKind::Sqlite {
+            use {Filter::*, RelayFault::*};
+            all.push(Self::CrashStore);
+            all.extend([Hold, Blackhole, Cut, LoseReply].map(Self::Relay));
+            all.extend([DropBothWays, DropToStore, DropFromStore, Reset].map(Self::Firewall));
         }
         all
     }
@@ -154,14 +157,8 @@ impl Fault {
                 Box::new(move |lab: &mut Lab| set_clock(lab, target, 0).map(|()| true))
             }
             Self::RestartStore | Self::CrashStore => {
-                let server = lab.store.server()?;
-                if self == Self::CrashStore {
-                    server.crash()?
-                } else {
-                    // A clean shutdown can wait for ever under a stepped clock and held connections.
-                    server.stop_or_crash(Duration::from_secs(3))?
-                }
-                Box::new(|lab: &mut Lab| lab.store.server()?.start_again().map(|()| true))
+                lab.store.stop(self == Self::RestartStore)?;
+                Box::new(|lab: &mut Lab| lab.store.start_again().map(|()| true))
             }
             Self::LockStore => {
                 let sql = Sql::connect(lab.store.url())?;
@@ -293,10 +290,12 @@ fn disturb_relay(lab: &Lab, target: Target, fault: RelayFault) -> Result<End> {
             relay.refuse(true);
             relay.cut();
         }
-        // The next change of a lease, heartbeat, commit of records or of a command, and message.
-        RelayFault::LoseReply => [r#""write""#, r#""renew""#, r#""commit""#, "COMMIT", "SEND\n"]
-            .iter()
-            .for_each(|it| relay.lose_next_reply(it.as_bytes())),
+        RelayFault::LoseReply => {
+            let of_queues = matches!(target, Target::Inlet(_));
+            let requests =
+                if of_queues { &["COMMIT", "SEND\n"] } else { lab.store.telling_requests() };
+            requests.iter().for_each(|it| relay.lose_next_reply(it.as_bytes()));
+        }
     }
     Ok(Box::new(move |lab| {
         let relay = relay_of(lab, target)?;
@@ -310,7 +309,7 @@ fn disturb_relay(lab: &Lab, target: Target, fault: RelayFault) -> Result<End> {
 fn set_clock(lab: &Lab, target: Target, offset: i64) -> Result<()> {
     match target {
         Target::HostClock(host) => lab.hosts[host].clock.set(offset),
-        _ => lab.store.clock()?.set(offset),
+        _ => lab.store.set_clock(offset),
     }
 }
 

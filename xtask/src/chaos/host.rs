@@ -19,12 +19,21 @@ pub struct Host {
     uplink: Option<Uplink>,
     script: String,
     store_url: String,
+    counters_url: String,
 }
 
 /// The path to the store: over a wire, then through a relay.
 pub struct Uplink {
     pub network: Network,
     pub relay: Relay,
+}
+
+impl Uplink {
+    fn build(number: u8, port: u16, inside: &Inside) -> Result<Self> {
+        let (network, relay) = (Network::build(number, inside)?, Relay::to(("127.0.0.1", port))?);
+        network.divert(port, relay.address())?;
+        Ok(Self { network, relay })
+    }
 }
 
 /// Also the label of its members.
@@ -35,30 +44,24 @@ pub fn name(number: usize) -> String {
 impl Host {
     pub fn build(number: u8, store: &Store, inside: &Inside) -> Result<Self> {
         let name = name(number.into());
-        let uplink = match store {
-            Store::Sqlite { .. } => None,
-            Store::Postgres { url, .. } => Some(Uplink {
-                network: Network::build(number, inside)?,
-                relay: Relay::for_url(url)?,
-            }),
-        };
-        let store_url = uplink.as_ref().map_or(store.url().to_owned(), |it| it.relay.url());
+        let uplink = store.port().map(|port| Uplink::build(number, port, inside)).transpose()?;
+        let (store_url, counters_url) = (store.url().into(), store.counters_url().into());
         let clock = WallClock::new(&inside.folder.join(format!("{name}.clock")))?;
         let script = clock.script_for_one_process(&inside.binary)?;
-        let host = Self { name, clock, uplink, script, store_url };
+        let host = Self { name, clock, uplink, script, store_url, counters_url };
         run(host.tenure().arg("leases")).context("a host cannot reach the store")?;
         host.clock.prove(|| host.logged_time(inside))?;
         Ok(host)
     }
 
-    /// `tenure` on this host. Its commands find the store's URL, by this host's path, in `LAB_STORE`.
+    /// `tenure` on this host. Its commands find their counters' URL in `LAB_STORE`.
     pub fn tenure(&self) -> Command {
         let mut command = match &self.uplink {
             Some(uplink) => uplink.network.command("sh"),
             None => Command::new("sh"),
         };
         command.args(["-c", &self.script, "tenure"]).process_group(0).env("TENURE_ID", &self.name);
-        command.env("TENURE_STORE", &self.store_url).env("LAB_STORE", &self.store_url);
+        command.env("TENURE_STORE", &self.store_url).env("LAB_STORE", &self.counters_url);
         command
     }
 

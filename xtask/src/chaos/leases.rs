@@ -9,6 +9,7 @@ use fastrand::Rng;
 use super::LEASE_DURATION;
 use super::counter::{Counters, Plant};
 use super::journal::Journal;
+use super::store::Store;
 use super::workload::{Audit, Order, Request, Workload, words};
 
 /// Each lease, and the share of its members that use `run`; the others use `lock`.
@@ -20,9 +21,9 @@ pub struct Leases {
 }
 
 impl Leases {
-    pub fn start(url: &str, journal: &Journal, plant: Option<Plant>, rng: Rng) -> Result<Self> {
+    pub fn start(store: &Store, journal: &Journal, plant: Option<Plant>, rng: Rng) -> Result<Self> {
         let leases = LEASES.map(|(lease, _)| lease).into();
-        Ok(Self { counters: Counters::start(leases, url, journal, plant, rng)?, plant })
+        Ok(Self { counters: Counters::start(leases, store, journal, plant, rng)?, plant })
     }
 }
 

@@ -28,6 +28,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use fastrand::Rng;
+use tenure::Capability;
 
 use self::counter::Plant;
 pub use self::counter::Worker;
@@ -119,6 +120,11 @@ pub fn main(options: &Options) -> Result<ExitCode> {
 }
 
 fn launch(options: &Options) -> Result<bool> {
+    ensure!(
+        matches!(options.workload, WorkloadKind::Leases) || options.store.has(Capability::Records),
+        "{} keeps no records, so it runs only the workload of leases",
+        options.store.name()
+    );
     let binary = options.binary.clone().map_or_else(|| cargo::build("tenure-cli", "dev"), Ok)?;
     let mut sandbox = Sandbox::new(&std::env::current_exe()?, &binary)?;
     if options.store == StoreKind::Postgres {
@@ -149,12 +155,14 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
     ensure!(stalled.is_empty(), "{}; is the machine overloaded?", stalled.join(", "));
     let faulty = Duration::from_secs(options.seconds.into());
     let start = Instant::now();
+    // No fault is dealt while a server starts, which takes some of them many leases.
+    let elapsed = |lab: &Lab| start.elapsed() - lab.store.time_starting();
     let limit = |lab: &Lab| faulty * if lab.workload.has_done_enough() { 1 } else { MOST_STRETCH };
-    while start.elapsed() < limit(&lab) {
+    while elapsed(&lab) < limit(&lab) {
         schedule.step(&mut lab)?;
         lab.tick()?;
     }
-    while !schedule.shortfalls(faulty).is_empty() && start.elapsed() < faulty + OVERTIME {
+    while !schedule.shortfalls(faulty).is_empty() && elapsed(&lab) < faulty + OVERTIME {
         schedule.catch_up(&mut lab, faulty)?;
         lab.tick()?;
     }
@@ -198,10 +206,10 @@ impl Lab {
         let hosts: Vec<_> = hosts.collect::<Result<_>>()?;
         let (url, plant) = (store.url(), options.plant);
         let workload: Box<dyn Workload> = match options.workload {
-            WorkloadKind::Leases => Box::new(Leases::start(url, &journal, plant, rng.fork())?),
+            WorkloadKind::Leases => Box::new(Leases::start(&store, &journal, plant, rng.fork())?),
             WorkloadKind::Cron => Box::new(Cron::start(url, &journal, plant)?),
             WorkloadKind::Nodes => {
-                Box::new(Nodes::start(url, &journal, plant, inside, rng.fork())?)
+                Box::new(Nodes::start(&store, &journal, plant, inside, rng.fork())?)
             }
             WorkloadKind::Queues => {
                 Box::new(Queues::start(url, &hosts, &journal, options, rng.fork())?)

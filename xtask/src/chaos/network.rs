@@ -5,7 +5,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::process::Command;
 use std::time::Duration;
 
@@ -73,6 +73,15 @@ impl Network {
         let mut command = Command::new("nsenter");
         command.arg(format!("--net=/proc/{}/ns/net", self.anchor.0.id())).arg(program);
         command
+    }
+
+    /// Sends the host's connections for one port to another. Unlike a changed URL, this also
+    /// catches clients that learn an address from the server or from a file.
+    pub fn divert(&self, from: u16, to: SocketAddr) -> Result<()> {
+        let link = &self.link;
+        let rule = format!("iifname {link} tcp dport {from} dnat to {to};");
+        let chain = format!("chain divert {{ type nat hook prerouting priority -100; {rule} }};");
+        run(Command::new("nft").arg(format!("table ip {link}-relay {{ {chain} }}"))).map(drop)
     }
 
     /// Filters in the sandbox's namespace, so that the host's own kernel reports no error.

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use fastrand::Rng;
 
-use super::table::{Outcome, Writer};
+use super::table::{Fence, Outcome, Writer};
 use super::{Event, Term, What};
 use crate::chaos::journal::{self, Journal};
 
@@ -24,14 +24,14 @@ impl Escapees {
         leases: &[&'static str],
         url: &str,
         journal: &Journal,
-        fenced: bool,
+        fence: Fence,
         mut rng: Rng,
     ) -> Result<Self> {
         let stopping = Arc::new(AtomicBool::new(false));
         let mut threads = Vec::new();
         for &lease in leases {
             let (journal, stopping) = (Journal::open(journal.path())?, stopping.clone());
-            let (mut writer, mut rng) = (Writer::new(url, fenced, rng.fork()), rng.fork());
+            let (mut writer, mut rng) = (Writer::new(url, fence, rng.fork()), rng.fork());
             threads.push(thread::spawn(move || {
                 while !stopping.load(Ordering::Relaxed) {
                     let Some(term) = running_term(&journal, lease)? else { continue };

@@ -1,4 +1,4 @@
-//! What the commands of every workload do: each lease guards a counter in the store.
+//! What the commands of every workload do: each lease guards a counter.
 
 mod audit;
 mod escapee;
@@ -14,10 +14,13 @@ use anyhow::Result;
 use clap::ValueEnum;
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
+use tenure::Capability;
 
 use self::escapee::Escapees;
+use self::table::Fence;
 pub use self::worker::Worker;
 use super::journal::Journal;
+use super::store::Store;
 use super::workload::{Audit, words};
 use crate::sql::Sql;
 
@@ -71,7 +74,7 @@ pub struct Counters {
     leases: Vec<&'static str>,
     url: String,
     journal: Journal,
-    fenced: bool,
+    fence: Fence,
     xtask: PathBuf,
     escapees: Escapees,
 }
@@ -79,24 +82,31 @@ pub struct Counters {
 impl Counters {
     pub fn start(
         leases: Vec<&'static str>,
-        url: &str,
+        store: &Store,
         journal: &Journal,
         plant: Option<Plant>,
         rng: Rng,
     ) -> Result<Self> {
+        let fence = match plant {
+            Some(Plant::Unfenced) => Fence::None,
+            _ if store.kind().has(Capability::SqlFence) => Fence::Store,
+            _ => Fence::Tokens,
+        };
+        let url = store.counters_url();
         table::create(&Sql::connect(url)?, &leases)?;
-        let (journal, fenced) = (Journal::open(journal.path())?, plant != Some(Plant::Unfenced));
-        let escapees = Escapees::start(&leases, url, &journal, fenced, rng)?;
+        let journal = Journal::open(journal.path())?;
+        let escapees = Escapees::start(&leases, url, &journal, fence, rng)?;
         let xtask = std::env::current_exe()?;
-        Ok(Self { leases, url: url.into(), journal, fenced, xtask, escapees })
+        Ok(Self { leases, url: url.into(), journal, fence, xtask, escapees })
     }
 
     /// The command to supervise. More of a [`Worker`]'s options may follow.
     pub fn worker(&self, seed: u32) -> Vec<OsString> {
         let mut command = words("env -u LD_PRELOAD");
         command.push(self.xtask.clone().into());
-        command.extend(words(&format!("worker --seed {seed}")));
-        command.extend((!self.fenced).then(|| "--unfenced".into()));
+        command.extend(words(
+            &format!("worker --seed {seed} --fence {:?}", self.fence).to_lowercase(),
+        ));
         command.push(self.journal.path().into());
         command
     }

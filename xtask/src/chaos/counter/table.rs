@@ -1,9 +1,10 @@
-//! The counters in the store, and the transaction that raises one.
+//! The counters, and the transaction that raises one.
 
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
 use fastrand::Rng;
 
 use super::{Event, Term, What};
@@ -12,16 +13,30 @@ use crate::sql::{Sql, StoreKind};
 const ISOLATION_LEVELS: [&str; 4] =
     ["READ COMMITTED", "READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"];
 
+/// What keeps a stale writer from a counter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Fence {
+    /// The store's own, in the writer's transaction.
+    Store,
+    /// The counter refuses a token below the highest that it has seen, as any resource can.
+    Tokens,
+    None,
+}
+
 pub fn create(sql: &Sql, leases: &[&str]) -> Result<()> {
     let serial = match sql.kind() {
         StoreKind::Postgres => "bigserial",
-        StoreKind::Sqlite => "integer",
+        StoreKind::Mysql => "bigint AUTO_INCREMENT",
+        _ => {
+            sql.execute("PRAGMA journal_mode = WAL")?;
+            "integer"
+        }
     };
     sql.execute(&format!(
-        "CREATE TABLE counters (lease text PRIMARY KEY, value bigint);
+        "CREATE TABLE counters (lease varchar(64) PRIMARY KEY, value bigint, token bigint);
          CREATE TABLE writes (place {serial} PRIMARY KEY, lease text, token bigint, value bigint)"
     ))?;
-    let start = |lease| sql.execute(&format!("INSERT INTO counters VALUES ('{lease}', 0)"));
+    let start = |lease| sql.execute(&format!("INSERT INTO counters VALUES ('{lease}', 0, 0)"));
     leases.iter().try_for_each(start)
 }
 
@@ -53,14 +68,14 @@ pub enum Outcome {
 
 pub struct Writer {
     url: String,
-    fenced: bool,
+    fence: Fence,
     rng: Rng,
     connection: Option<Sql>,
 }
 
 impl Writer {
-    pub fn new(url: &str, fenced: bool, rng: Rng) -> Self {
-        Self { url: url.into(), fenced, rng, connection: None }
+    pub fn new(url: &str, fence: Fence, rng: Rng) -> Self {
+        Self { url: url.into(), fence, rng, connection: None }
     }
 
     /// Rests, then tries to add one to the term's counter.
@@ -77,38 +92,69 @@ impl Writer {
     }
 
     fn transact(&mut self, sql: &Sql, Term { lease, token }: &Term) -> Result<Outcome> {
-        let on_postgres = sql.kind() == StoreKind::Postgres;
+        let (kind, row) = (sql.kind(), format!("FROM counters WHERE lease = '{lease}'"));
         let level = ISOLATION_LEVELS[self.rng.usize(..ISOLATION_LEVELS.len())];
-        if on_postgres {
-            sql.execute(&format!("BEGIN ISOLATION LEVEL {level}; SET LOCAL lock_timeout = '1s'"))?;
-            // The snapshot is taken now, and can be older than a takeover by the time of the fence.
-            sql.execute("SELECT 1")?;
-            self.dawdle(300);
-        } else {
-            sql.execute("BEGIN IMMEDIATE")?;
-        }
-        if self.fenced && !sql.fence(lease, *token)? {
-            // SQLite has rolled back already.
-            if on_postgres {
+        self.begin(sql, level)?;
+        let may_write = match self.fence {
+            Fence::Store => sql.fence(lease, *token)?,
+            Fence::Tokens => sql.integer(&format!("SELECT token {row}"))? <= *token,
+            Fence::None => true,
+        };
+        if !may_write {
+            // SQLite's own fence has rolled back already.
+            if (kind, self.fence) != (StoreKind::Sqlite, Fence::Store) {
                 sql.execute("ROLLBACK")?;
             }
             return Ok(Outcome::Refused);
         }
-        if on_postgres {
-            // Writers with one token take turns. Only the fence stands between different tokens.
-            sql.execute(&format!("SELECT pg_advisory_xact_lock({token})"))?;
+        // Writers with one token take turns. Only the fence stands between different tokens.
+        match kind {
+            StoreKind::Postgres => {
+                sql.execute(&format!("SELECT pg_advisory_xact_lock({token})"))?
+            }
+            StoreKind::Mysql => {
+                let got = sql.integer(&format!("SELECT GET_LOCK('{lease} {token}', 1)"))?;
+                ensure!(got == 1, "another writer has the turn");
+            }
+            _ => {}
         }
-        let value =
-            sql.integer(&format!("SELECT value FROM counters WHERE lease = '{lease}'"))? + 1;
-        // On SQLite this holds up every heartbeat too.
-        self.dawdle(if on_postgres { 500 } else { 60 });
+        // InnoDB would read the old snapshot, and not notice the lost update as PostgreSQL does.
+        let is_blind = kind == StoreKind::Mysql && level != "READ COMMITTED";
+        let lock = if is_blind { "FOR UPDATE" } else { "" };
+        let value = sql.integer(&format!("SELECT value {row} {lock}"))? + 1;
+        // On SQLite this holds up every other writer too.
+        self.dawdle(if kind == StoreKind::Sqlite { 60 } else { 500 });
         // The counter's row stays locked until the commit, so places follow the order of commits.
         sql.execute(&format!(
-            "UPDATE counters SET value = {value} WHERE lease = '{lease}';
+            "UPDATE counters SET value = {value}, token = {token} WHERE lease = '{lease}';
              INSERT INTO writes (lease, token, value) VALUES ('{lease}', {token}, {value});
-             COMMIT"
+             COMMIT{}",
+            if kind == StoreKind::Mysql {
+                format!("; DO RELEASE_LOCK('{lease} {token}')")
+            } else {
+                String::new()
+            }
         ))?;
         Ok(Outcome::Committed)
+    }
+
+    /// The snapshot is taken now, and can be older than a takeover by the time of the fence.
+    fn begin(&mut self, sql: &Sql, level: &str) -> Result<()> {
+        match sql.kind() {
+            StoreKind::Postgres => {
+                sql.execute(&format!(
+                    "BEGIN ISOLATION LEVEL {level}; SET LOCAL lock_timeout = '1s'"
+                ))?;
+                sql.execute("SELECT 1")?;
+            }
+            StoreKind::Mysql => sql.execute(&format!(
+                "SET innodb_lock_wait_timeout = 1; SET TRANSACTION ISOLATION LEVEL {level};
+                 START TRANSACTION WITH CONSISTENT SNAPSHOT"
+            ))?,
+            _ => return sql.execute("BEGIN IMMEDIATE"),
+        }
+        self.dawdle(300);
+        Ok(())
     }
 
     fn dawdle(&mut self, most_millis: u64) {

@@ -14,7 +14,7 @@ use clap::Args;
 use fastrand::Rng;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::table::{Outcome, Writer};
+use super::table::{Fence, Outcome, Writer};
 use super::{Event, Term, What};
 use crate::chaos::journal::Journal;
 
@@ -28,7 +28,7 @@ pub struct Worker {
     #[arg(long, value_parser = tenure::parse_duration)]
     life: Option<Duration>,
     #[arg(long)]
-    unfenced: bool,
+    fence: Fence,
     /// Its child leaves the process group
     #[arg(long)]
     stray: bool,
@@ -64,7 +64,7 @@ impl Worker {
         drop(shell.args(["-c", child]).stdin(seat.try_clone()?).spawn()?);
 
         let record = Arc::new(record);
-        let mut writer = Writer::new(&env::var("LAB_STORE")?, !self.unfenced, rng);
+        let mut writer = Writer::new(&env::var("LAB_STORE")?, self.fence, rng);
         let record_write = record.clone();
         // It never gives up by itself, so that only Tenure and the fence stop it.
         let writing = thread::spawn(move || -> Result<()> {

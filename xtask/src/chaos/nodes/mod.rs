@@ -46,14 +46,15 @@ pub struct Nodes {
 
 impl Nodes {
     pub fn start(
-        url: &str,
+        store: &super::Store,
         journal: &Journal,
         plant: Option<Plant>,
         inside: &Inside,
         mut rng: Rng,
     ) -> Result<Self> {
         let names = SERVICES.map(|(name, _)| name).into();
-        let counters = Counters::start(names, url, journal, plant, rng.fork())?;
+        let url = store.url();
+        let counters = Counters::start(names, store, journal, plant, rng.fork())?;
         let path = journal.path().with_file_name("services.toml");
         let config = ConfigFile::create(path, &counters, &mut rng)?;
         let runtime = crate::runtime()?;

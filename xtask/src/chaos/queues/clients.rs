@@ -69,7 +69,7 @@ impl Clients {
         journal: Journal,
         rng: Rng,
     ) -> Result<Self> {
-        let outbox = (!url.starts_with("sqlite:")).then_some(OUTBOX);
+        let outbox = url.starts_with("postgres:").then_some(OUTBOX);
         let producers = [PLAIN, TRANSACTIONAL].into_iter().chain(KEYED).chain(outbox);
         let ledger = Mutex::new(Ledger::new(producers.map(|producer| producer.name)));
         let (start, is_ending) = (Instant::now(), AtomicBool::new(false));
