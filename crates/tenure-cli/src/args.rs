@@ -86,6 +86,15 @@ pub enum Command {
         /// The token
         token: u64,
     },
+    /// Print a line for `etcdctl txn` that holds only while a token is the live grant
+    #[cfg(feature = "etcd")]
+    #[command(after_help = "Example: tenure comparison \"$TENURE_LEASE\" \"$TENURE_TOKEN\"")]
+    Comparison {
+        /// The lease
+        name: Name,
+        /// The token
+        token: tenure::Token,
+    },
     /// List leases with their holders and standbys
     Leases,
     /// Move a lease to a standby, and return when it has moved

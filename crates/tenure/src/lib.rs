@@ -40,6 +40,8 @@ pub mod conformance;
 pub mod cron;
 mod election;
 mod error;
+#[cfg(feature = "etcd")]
+pub mod etcd;
 pub mod fence;
 mod finding;
 mod member;

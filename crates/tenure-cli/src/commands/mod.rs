@@ -27,6 +27,10 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Run(run) => supervised::run(&settings()?, run).await,
         Command::Elect(elect) => elect::elect(&settings()?, elect).await,
         Command::Owner { name } => inspect::owner(&settings()?, &name).await,
+        #[cfg(feature = "etcd")]
+        Command::Comparison { name, token } => {
+            inspect::comparison(&settings()?, &name, token).await
+        }
         Command::Check { name, token } => inspect::check(&settings()?, &name, token).await,
         Command::Leases => inspect::leases(&settings()?).await,
         Command::Handover { name, to } => operate::handover(&settings()?, &name, to).await,

@@ -1,7 +1,9 @@
 //! An open store, and the thread on which it is talked to.
 
 #[cfg(any(feature = "etcd", feature = "kubernetes", feature = "zookeeper"))]
-mod documents;
+pub(crate) mod documents;
+#[cfg(feature = "etcd")]
+mod etcd;
 mod hints;
 mod kind;
 pub mod memory;
@@ -143,7 +145,15 @@ impl Store {
 
     pub(crate) async fn fit(&self, wanted: LeaseConfig) -> Result<LeaseConfig, StoreError> {
         let basis = self.basis.clone();
-        finish(&self.runtime, async move { within(CONNECT_TIME, basis.fit(wanted)).await }).await
+        self.run(async move { basis.fit(wanted).await }).await
+    }
+
+    /// Does `work` on the store's thread, in limited time.
+    pub(crate) async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T, StoreError>> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        finish(&self.runtime, within(CONNECT_TIME, work)).await
     }
 
     /// One attempt, on the calling runtime.
@@ -176,7 +186,7 @@ impl Store {
 
     pub(crate) async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
         let basis = self.basis.clone();
-        finish(&self.runtime, async move { within(CONNECT_TIME, basis.diagnose()).await }).await
+        self.run(async move { basis.diagnose().await }).await
     }
 
     /// Makes a call, and again if its outcome is unknown.

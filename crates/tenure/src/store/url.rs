@@ -19,6 +19,8 @@ pub async fn open(url: &str) -> Result<Arc<dyn Basis>, StoreError> {
         ("sqlite", path) => Ok(Arc::new(super::sqlite::Sqlite::open(path).await?)),
         #[cfg(feature = "postgres")]
         ("postgres", _) => Ok(Arc::new(super::postgres::Postgres::open(url).await?)),
+        #[cfg(feature = "etcd")]
+        ("etcd", location) => Ok(Arc::new(super::etcd::open(location).await?)),
         (feature, _) => {
             let message = format!("this build lacks {}; add the feature '{feature}'", kind.name);
             Err(StoreError::new(StoreErrorKind::Config, message))

@@ -3,6 +3,7 @@
 mod conformance;
 mod damage;
 mod doctor;
+mod etcd;
 mod fence_postgres;
 mod fence_sqlite;
 mod files;

@@ -43,6 +43,7 @@ pub enum Folder {
 pub struct Found {
     pub document: Option<Document>,
     /// For a lease: the contenders in the store's own election, in its order, at the same moment.
+    /// For a member, on a store that tells no time: one, for as long as its session lasts.
     pub tickets: Vec<Ticket>,
     /// Orders two findings of one key: the later has the greater or the same.
     pub as_of: i64,

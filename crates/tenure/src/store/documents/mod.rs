@@ -54,6 +54,15 @@ impl Documents {
         Ok(documents)
     }
 
+    /// The contenders for `name` in the store's own election.
+    #[cfg(feature = "etcd")]
+    pub async fn tickets(&self, cluster: &Name, name: Name) -> Stored<Vec<Ticket>> {
+        let (site, key) = (self.site(cluster, None), Key::Lease(name));
+        let mut known = Knowledge::new(&site, Style::Read, None);
+        known.read([key.clone()]).await?;
+        Ok(known.found(&key).tickets.clone())
+    }
+
     fn site(&self, cluster: &Name, joining: Option<MemberId>) -> Arc<Site> {
         let mut sites = lock(&self.sites);
         sites.retain(|_, site| !site.is_deserted());

@@ -1,5 +1,7 @@
 //! A draft's documents, as the tables that the rules work on.
 
+use std::time::Duration;
+
 use tenure_core::rules::{
     ClusterRow, LeaseRow, MemberRow, StoreRow, Stored, Tables, TurnRow, WallTime,
 };
@@ -12,6 +14,9 @@ use crate::basis::{PAGE, Profile};
 use crate::records::{Record, Scan};
 use crate::store::kind::lacking;
 use crate::{Capability, LeaseConfig, MemberId, Name, Token};
+
+/// How long a silent member's session may outlast its duration.
+const SESSION_SLACK: Duration = Duration::from_secs(5);
 
 impl Draft<'_> {
     fn stranger(&self, ticket: &Ticket) -> Option<MemberRow> {
@@ -31,6 +36,16 @@ impl Draft<'_> {
             seq: 0,
             epoch: self.store.epoch,
         })
+    }
+
+    /// A session would have ended long before its heartbeat was this old, so the clocks differ.
+    fn allow_for_skew(&self, body: MemberBody) -> MemberBody {
+        let found = self.used.get(&Key::Member(body.profile.id));
+        let age = Duration::from_micros(self.now.abs_diff(body.beat_at));
+        let is_skewed = age > body.profile.config.duration() + SESSION_SLACK
+            && found.is_some_and(|found| !found.tickets.is_empty())
+            && Some(body.profile.id) != self.viewer;
+        MemberBody { beat_at: if is_skewed { self.now } else { body.beat_at }, ..body }
     }
 
     /// The viewer's stakes, if they can all end in one commit.
@@ -68,6 +83,7 @@ impl Tables for Draft<'_> {
             return Ok(self.stranger(ticket));
         }
         let body = self.member_body(id)?;
+        let body = body.map(|body| self.allow_for_skew(body));
         let is_viewer = Some(id) == self.viewer;
         let seq = self.stakes.as_ref().filter(|it| is_viewer && !it.ended).map(|it| it.seq);
         let body = body.filter(|_| seq.is_some() || !is_viewer || !self.needs_stakes);
