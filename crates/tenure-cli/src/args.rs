@@ -236,11 +236,14 @@ pub enum StoreCommand {
         #[arg(long, value_name = "DURATION", value_parser = timings)]
         longest: Option<LeaseConfig>,
     },
-    /// Print the SQL that sets PostgreSQL up, and the least grants; needs no store
+    /// Print the SQL that sets PostgreSQL or MySQL up, and the least grants; needs no store
     Schema {
-        /// The role that Tenure connects as
+        /// The role or user that Tenure connects as
         #[arg(long, value_name = "ROLE")]
         role: Option<Name>,
+        /// For MySQL and MariaDB
+        #[arg(long)]
+        mysql: bool,
     },
 }
 

@@ -11,6 +11,13 @@ pub const POSTGRES: &str = "SELECT tenure.fence($1, $2, $3)";
 /// The SQLSTATE of a stale token.
 pub const POSTGRES_STALE: &str = "TN001";
 
+/// The fence on MySQL and MariaDB, in the store's database. A stale token raises [`MYSQL_STALE`] and
+/// rolls the transaction back; writes then fail until you end it.
+pub const MYSQL: &str = "CALL tenure_fence(?, ?, ?)";
+
+/// The SQLSTATE of a stale token.
+pub const MYSQL_STALE: &str = "TN001";
+
 /// The fence on SQLite, for a connection that has the store's file open or attached. A stale token
 /// fails as a constraint, and rolls the transaction back. Stop there: a later statement would run by
 /// itself, unfenced.

@@ -48,4 +48,17 @@ impl Finding {
     ) -> Self {
         Self { level: Level::Problem, ..Self::warning(check, found, advice) }
     }
+
+    /// Judges the store's time against this host's, read before and after it. All are in seconds.
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
+    pub(crate) fn of_clock(before: f64, theirs: f64, after: f64) -> Self {
+        let ahead = theirs - theirs.clamp(before.min(after), after);
+        if ahead.abs() < 1.0 {
+            return Self::ok("clock", "the store's is within a second of this host's");
+        }
+        let side = if ahead > 0.0 { "ahead of" } else { "behind" };
+        let found = format!("the store's is {:.0}s {side} this host's", ahead.abs());
+        let advice = "run NTP on both; leases are safe, but schedules and logs mislead";
+        Self::warning("clock", found, advice)
+    }
 }

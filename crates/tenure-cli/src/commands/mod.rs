@@ -48,6 +48,6 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Store(StoreCommand::Restored { longest }) => {
             store::restored(&settings()?, longest).await
         }
-        Command::Store(StoreCommand::Schema { role }) => store::schema(role.as_ref()),
+        Command::Store(StoreCommand::Schema { role, mysql }) => store::schema(role.as_ref(), mysql),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use tenure::{LeaseConfig, Name};
+use tenure::{LeaseConfig, Name, StoreKind};
 
 use crate::answers::Restored;
 use crate::failure::{self, Failure, Result};
@@ -28,12 +28,21 @@ pub async fn restored(settings: &Settings, longest: Option<LeaseConfig>) -> Resu
     Ok(failure::DONE)
 }
 
-#[cfg(feature = "postgres")]
-pub fn schema(role: Option<&Name>) -> Result<u8> {
-    output::line(tenure::Store::postgres_schema(role)).and(Ok(failure::DONE))
-}
+/// What prints the SQL of each store that this build has.
+const SCHEMAS: &[(StoreKind, Script)] = &[
+    #[cfg(feature = "mysql")]
+    (StoreKind::MYSQL, tenure::Store::mysql_schema),
+    #[cfg(feature = "postgres")]
+    (StoreKind::POSTGRES, tenure::Store::postgres_schema),
+];
 
-#[cfg(not(feature = "postgres"))]
-pub fn schema(_: Option<&Name>) -> Result<u8> {
-    Err(Failure::usage("this build lacks PostgreSQL; add the feature 'postgres'"))
+type Script = fn(Option<&Name>) -> String;
+
+pub fn schema(role: Option<&Name>, mysql: bool) -> Result<u8> {
+    let kind = if mysql { StoreKind::MYSQL } else { StoreKind::POSTGRES };
+    let Some((_, script)) = SCHEMAS.iter().find(|(it, _)| *it == kind) else {
+        let message = format!("this build lacks {}; add the feature '{}'", kind.name, kind.feature);
+        return Err(Failure::usage(message));
+    };
+    output::line(script(role)).and(Ok(failure::DONE))
 }

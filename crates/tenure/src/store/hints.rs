@@ -27,7 +27,7 @@ impl Subscribers {
         }
     }
 
-    #[cfg(feature = "postgres")]
+    #[cfg(any(feature = "mysql", feature = "postgres"))]
     pub fn members(&self) -> std::collections::BTreeSet<MemberId> {
         self.current().keys().copied().collect()
     }

@@ -7,6 +7,8 @@ mod etcd;
 mod hints;
 mod kind;
 pub mod memory;
+#[cfg(feature = "mysql")]
+mod mysql;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "sqlite")]
@@ -65,7 +67,7 @@ pub struct Store {
 impl Store {
     /// Opens the URL of any [kind of store](StoreKind), and sets it up if this is its first use.
     ///
-    /// If the future is dropped, the set-up happens whole or not at all.
+    /// If the future is dropped, the set-up happens whole, or is left to the next start.
     pub async fn open(url: &str) -> Result<Self> {
         let url = url.to_owned();
         let open = async move { within(CONNECT_TIME, url::open(&url)).await };
@@ -130,6 +132,12 @@ impl Store {
     #[cfg(feature = "postgres")]
     pub fn postgres_schema(role: Option<&Name>) -> String {
         postgres::schema::script(role)
+    }
+
+    /// The same for MySQL and MariaDB, for the `mysql` client. `user` is `name` or `name@host`.
+    #[cfg(feature = "mysql")]
+    pub fn mysql_schema(user: Option<&Name>) -> String {
+        mysql::schema::script(user)
     }
 
     pub(crate) fn records(&self) -> Result<&dyn Records, StoreError> {

@@ -1,20 +1,39 @@
 //! The fence on PostgreSQL, from the application's own connection, at every isolation level.
 
-use std::cell::Cell;
-
 use futures_util::future::join_all;
 use tenure::basis::Call;
 use tenure::{Name, Obstacle, Token, fence};
 use tenure_lab::shared_database;
 
+use crate::fence_sql::{self, LEVELS, Session};
 use crate::support::*;
 
-const LEVELS: [&str; 3] = ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"];
 const SERIALIZATION_FAILURE: &str = "40001";
 
-/// Starts a transaction and takes its snapshot.
-async fn begin(app: &App, level: &str) {
-    app.run(&format!("BEGIN ISOLATION LEVEL {level}; SELECT 1")).await;
+impl Session for App {
+    async fn connect(url: &str) -> Self {
+        App::connect(url).await
+    }
+
+    async fn abandoned_grant(url: &str, name: &str) -> Token {
+        Puppet::join(url, brief()).await.take(name).await
+    }
+
+    async fn begin(&self, level: &str) {
+        self.run(&format!("BEGIN ISOLATION LEVEL {level}; SELECT 1")).await;
+    }
+
+    async fn run(&self, sql: &str) {
+        App::run(self, sql).await;
+    }
+
+    async fn number(&self, query: &str) -> i64 {
+        App::number(self, query).await
+    }
+
+    async fn fence(&self, name: &str, token: Token) -> Result<(), String> {
+        App::fence(self, name, token).await
+    }
 }
 
 async fn ask(app: &App, name: &str, token: Token) {
@@ -57,7 +76,7 @@ async fn a_snapshot_from_before_the_takeover_does_not_pass() {
         if let Some(standby) = &standby {
             assert!(matches!(standby.obstacle().await, Some(Obstacle::Holder(_))));
         }
-        begin(&app, level).await;
+        app.begin(level).await;
         if updated {
             guard.publish("address").await.unwrap();
             assert!(other.passes("x", token).await);
@@ -90,7 +109,7 @@ async fn it_holds_off_the_takeover_until_the_transaction_ends() {
         let [locks_an_old_version, ended] = [1, 2].map(|bit| variant & bit != 0);
         let holder = cluster.join("holder", steady()).await.unwrap();
         let guard = acquire(&holder, "x").await;
-        begin(&app, level).await;
+        app.begin(level).await;
         if locks_an_old_version {
             guard.publish("before").await.unwrap();
         }
@@ -119,24 +138,7 @@ async fn it_holds_off_the_takeover_until_the_transaction_ends() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run cargo xtask test"]
 async fn it_blocks_nothing_else_that_the_same_members_do() {
-    let url = shared_database();
-    let (holder, heir) = (join(&url, "holder", steady()).await, join(&url, "heir", steady()).await);
-    let app = App::connect(&url).await;
-    for level in LEVELS {
-        let (fenced, other) = (acquire(&holder, "x").await, acquire(&holder, "y").await);
-        begin(&app, level).await;
-        app.fence("x", fenced.token()).await.unwrap();
-        renews(&fenced).await;
-        fenced.publish("address").await.unwrap();
-        let (held_off, standby) = (heir.stand_by("x").unwrap(), heir.stand_by("y").unwrap());
-        drop((fenced, other));
-        let other = soon("the other lease moves", standby.granted()).await.unwrap();
-        renews(&other).await;
-        renews(&acquire(&holder, "z").await).await;
-        assert_eq!(holder.cluster().owner("x").await.unwrap(), None);
-        app.run("COMMIT").await;
-        drop((soon("the heir holds", held_off.granted()).await.unwrap(), other));
-    }
+    fence_sql::it_blocks_nothing_else_that_the_same_members_do::<App>(&shared_database()).await;
 }
 
 #[tokio::test]
@@ -178,68 +180,14 @@ async fn it_only_tightens_the_idle_limit_and_only_for_the_transaction() {
     }
 }
 
-/// Each transaction commits only once the next has passed the fence, so one is always open.
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run cargo xtask test"]
 async fn overlapping_transactions_do_not_starve_the_takeover() {
-    let url = shared_database();
-    let apps = [App::connect(&url).await, App::connect(&url).await];
-    let heir = join(&url, "heir", steady()).await;
-    for level in LEVELS {
-        let mut holder = Puppet::join(&url, brief()).await;
-        let token = holder.take(level).await;
-        let stream = async {
-            let mut passed = 0;
-            loop {
-                let (next, last) = (&apps[passed % 2], &apps[1 - passed % 2]);
-                begin(next, level).await;
-                let fenced = next.fence(level, token).await;
-                last.run("COMMIT").await;
-                if fenced.is_err() {
-                    next.run("ROLLBACK").await;
-                    return passed;
-                }
-                passed += 1;
-                pause(5).await;
-            }
-        };
-        let (passed, next) = tokio::join!(soon("the stream ends", stream), acquire(&heir, level));
-        assert!(passed >= 2 && next.token() > token, "{passed} transactions passed");
-    }
+    fence_sql::overlapping_transactions_do_not_starve_the_takeover::<App>(&shared_database()).await;
 }
 
-/// Every holder lets go in the middle of its work, so only the fence keeps the writers apart.
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run cargo xtask test"]
 async fn a_fenced_counter_loses_no_update() {
-    let url = &shared_database();
-    let observer = App::connect(url).await;
-    observer.run("CREATE TABLE counter AS SELECT 0::bigint AS n, 0::bigint AS token").await;
-    let (committed, refused) = (&Cell::new(0), &Cell::new(0));
-    let writers = [0, 0, 0, 1, 2].map(async |level| {
-        let (member, app) = (join(url, "writer", steady()).await, App::connect(url).await);
-        while committed.get() < 60 || refused.get() < 10 {
-            let guard = acquire(&member, "counter").await;
-            let token = guard.token();
-            begin(&app, LEVELS[level]).await;
-            let work = async {
-                pause(fastrand::u64(..10)).await;
-                if app.fence("counter", token).await.is_err() {
-                    refused.set(refused.get() + 1);
-                    return app.run("ROLLBACK").await;
-                }
-                let n = app.number(&format!("SELECT n FROM counter WHERE token < {token}")).await;
-                pause(15).await;
-                app.run(&format!("UPDATE counter SET n = {n} + 1, token = {token}; COMMIT")).await;
-                committed.set(committed.get() + 1);
-            };
-            let let_go = async {
-                pause(fastrand::u64(..10)).await;
-                drop(guard);
-            };
-            tokio::join!(work, let_go);
-        }
-    });
-    soon("the writers have done enough", join_all(writers)).await;
-    assert_eq!(observer.number("SELECT n FROM counter").await, committed.get());
+    fence_sql::a_fenced_counter_loses_no_update::<App>(&shared_database()).await;
 }

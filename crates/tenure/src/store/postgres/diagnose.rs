@@ -146,17 +146,7 @@ async fn clock(link: &Link) -> Result<Finding, StoreError> {
         (now(), link.value("SELECT extract(epoch FROM clock_timestamp())").await, now());
     let theirs = theirs.map_err(|error| errors::of_query(&error))?;
     let theirs: f64 = theirs.and_then(|it| it.parse().ok()).ok_or_else(StoreError::misfit)?;
-    let ahead = theirs - theirs.clamp(before.min(after), after);
-    if ahead.abs() < 1.0 {
-        return Ok(Finding::ok("clock", "the store's is within a second of this host's"));
-    }
-    let side = if ahead > 0.0 { "ahead of" } else { "behind" };
-    let found = format!("the store's is {:.0}s {side} this host's", ahead.abs());
-    Ok(Finding::warning(
-        "clock",
-        found,
-        "run NTP on both; leases are safe, but schedules and logs mislead",
-    ))
+    Ok(Finding::of_clock(before, theirs, after))
 }
 
 /// Sends a notification from one connection to another, which a transaction pooler cannot pass on.
