@@ -42,8 +42,9 @@ as their command did.";
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Everywhere")]
 pub struct Global {
-    /// sqlite:PATH, postgres://…, or @FILE to read the URL from a file [default: from the config
-    /// file, else a SQLite file for this host only] [env: TENURE_STORE]
+    /// sqlite:PATH, a URL of postgres://, mysql://, etcd://, zk://, kubernetes:// or kafka://, or
+    /// @FILE to read the URL from a file [default: from the config file, else a SQLite file for this
+    /// host only] [env: TENURE_STORE]
     #[arg(long, global = true, value_name = "URL")]
     pub store: Option<String>,
     /// [default: the user's tenure/config.toml, else /etc/tenure/config.toml] [env: TENURE_CONFIG]

@@ -28,7 +28,7 @@ use futures_util::future::BoxFuture;
 
 use self::bench::Bench;
 use self::records::{commits, races, random, scans};
-use crate::Store;
+use crate::{Capability, Store};
 
 /// How long one case may take: less than its members need to become overdue.
 const PATIENCE: Duration = Duration::from_secs(280);
@@ -125,6 +125,10 @@ const RECORD_CASES: &[(&str, Case)] = cases![
 /// epoch, which pauses grants in all of them. It needs a tokio runtime whose clock is not paused,
 /// and panics that unwind. If the future is dropped, its members stay in the store.
 pub async fn run(store: &Store) -> Result<(), Failure> {
+    if store.capabilities().contains(&Capability::Records) != store.records().is_ok() {
+        let reason = "it must declare records if it has them, and only then".to_owned();
+        return Err(Failure { case: "capabilities", reason });
+    }
     run_cases(slice::from_ref(store), CASES).await?;
     if store.records().is_ok() { run_records(store).await } else { Ok(()) }
 }

@@ -1,5 +1,6 @@
 //! The stores, on real files and servers. `cargo xtask test` runs the tests that need a server.
 
+mod capabilities;
 mod conformance;
 mod damage;
 mod doctor;
