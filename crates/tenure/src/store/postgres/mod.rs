@@ -3,7 +3,7 @@
 //! A call is a single simple-protocol message, which the server runs as one transaction. So it can
 //! fix its isolation level, needs nothing of the session, as poolers demand, and cannot be left
 //! half done by a client that freezes. Records need binary parameters, which that protocol lacks,
-//! so they go through a procedure that keeps the same promises.
+//! so they have ways in of their own that keep the same promises.
 
 mod diagnose;
 mod errors;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use futures_util::future::try_join3;
 use tenure_libpq::{ConnectErrorKind, Connection, Target};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_postgres::types::{ToSql, Type};
@@ -40,13 +41,24 @@ impl Link {
         }))
     }
 
-    /// Runs one statement, with its parameters and its one row in binary.
-    pub async fn row(
+    /// Runs one statement, with its parameters and its rows in binary.
+    pub async fn rows(
         &self,
         sql: &str,
         parameters: &[(&(dyn ToSql + Sync), Type)],
-    ) -> Result<Row, tokio_postgres::Error> {
-        self.connection.query_typed_one(sql, parameters).await
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        self.connection.query_typed(sql, parameters).await
+    }
+
+    /// The same under READ COMMITTED. The three requests leave together.
+    pub async fn rows_committed(
+        &self,
+        sql: &str,
+        parameters: &[(&(dyn ToSql + Sync), Type)],
+    ) -> Result<Vec<Row>, tokio_postgres::Error> {
+        let begin = self.connection.batch_execute("BEGIN ISOLATION LEVEL READ COMMITTED");
+        let commit = self.connection.batch_execute("COMMIT");
+        Ok(try_join3(begin, self.rows(sql, parameters), commit).await?.1)
     }
 
     /// Fails if the server has reported a commit that its synchronous standby never confirmed. It

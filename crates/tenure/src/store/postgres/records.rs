@@ -1,12 +1,14 @@
-//! Scans and commits. Values travel as they are, beside JSON in which they are empty.
+//! Scans and commits. A commit's values travel as they are, beside JSON in which they are empty.
 
 use serde::Serialize;
+use tenure_core::Epoch;
+use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use super::schema::FORMAT;
 use super::{Postgres, errors, parse};
 use crate::basis::async_trait;
-use crate::records::{Answer, Commit, Records, Request, Write};
+use crate::records::{Answer, Commit, Page, Record, Records, Request, Scan, Version, Write};
 use crate::{Name, StoreError};
 
 #[derive(Serialize)]
@@ -19,7 +21,16 @@ struct Envelope<'a> {
 
 #[async_trait]
 impl Records for Postgres {
-    async fn request(&self, cluster: &Name, mut request: Request) -> Result<Answer, StoreError> {
+    async fn request(&self, cluster: &Name, request: Request) -> Result<Answer, StoreError> {
+        match request {
+            Request::Scan(scan) => self.scan(cluster, &scan).await.map(Answer::Page),
+            commit => self.commit(cluster, commit).await,
+        }
+    }
+}
+
+impl Postgres {
+    async fn commit(&self, cluster: &Name, mut request: Request) -> Result<Answer, StoreError> {
         let (sizes, payload) = take_values(&mut request);
         let envelope = Envelope { folder: folder(&request), request: &request };
         let request = serde_json::to_string(&envelope).expect("a request is plain data");
@@ -30,25 +41,49 @@ impl Records for Postgres {
             (&sizes as _, Type::INT4_ARRAY),
             (&payload as _, Type::BYTEA),
         ];
-        let row = self.work.with(async |link| {
-            let row =
-                link.row(&call, &parameters).await.map_err(|error| errors::of_query(&error))?;
-            link.check_replicated().map(|()| row)
+        let rows = self.work.with(async |link| {
+            let rows = link.rows(&call, &parameters).await;
+            let rows = rows.map_err(|error| errors::of_query(&error))?;
+            link.check_replicated().map(|()| rows)
         });
-        let row = row.await?;
-        let misfit = |_| StoreError::misfit();
-        let mut answer = parse(row.try_get("answer").map_err(misfit)?)?;
-        if let Answer::Page(page) = &mut answer {
-            let sizes: Vec<i32> = row.try_get("sizes").map_err(misfit)?;
-            let payload: Option<&[u8]> = row.try_get("payload").map_err(misfit)?;
-            let (mut sizes, mut payload) = (sizes.into_iter(), payload.unwrap_or_default());
-            for record in &mut page.records {
-                let value = sizes.next().and_then(|size| payload.split_off(..size as usize));
-                record.value = value.ok_or_else(StoreError::misfit)?.to_vec();
-            }
-        }
-        Ok(answer)
+        let rows = rows.await?;
+        parse(rows.first().and_then(|row| row.try_get(0).ok()).ok_or_else(StoreError::misfit)?)
     }
+
+    async fn scan(&self, cluster: &Name, scan: &Scan) -> Result<Page, StoreError> {
+        let select = format!("SELECT * FROM tenure.page({FORMAT}, $1, $2, $3, $4, $5, $6)");
+        let parameters = [
+            (&cluster.as_str() as _, Type::TEXT),
+            (&scan.from as _, Type::TEXT),
+            (&scan.until as _, Type::TEXT),
+            (&scan.newer_than.0 as _, Type::INT8),
+            (&scan.reverse as _, Type::BOOL),
+            (&scan.limit.cast_signed() as _, Type::INT4),
+        ];
+        let rows = self.work.with(async |link| {
+            let failed = |error| errors::of_query(&error);
+            let mut rows = link.rows(&select, &parameters).await.map_err(failed)?;
+            // One repeat is for the isolation level, and one for a new epoch.
+            for _ in 0..2 {
+                if rows.is_empty() {
+                    rows = link.rows_committed(&select, &parameters).await.map_err(failed)?;
+                }
+            }
+            link.check_replicated().map(|()| rows)
+        });
+        let rows = rows.await?;
+        let (head, records) = rows.split_first().ok_or_else(StoreError::misfit)?;
+        page(head, records).map_err(|_| StoreError::misfit())
+    }
+}
+
+fn page(head: &Row, records: &[Row]) -> Result<Page, tokio_postgres::Error> {
+    let record = |row: &Row| {
+        let (key, version) = (row.try_get(0)?, Version(row.try_get(1)?));
+        Ok(Record { key, version, value: row.try_get(2)? })
+    };
+    let records = records.iter().map(record).collect::<Result<_, tokio_postgres::Error>>()?;
+    Ok(Page { epoch: Epoch(head.try_get(1)?), now: head.try_get(3)?, records })
 }
 
 /// The size of each write's value, and the values one after another.

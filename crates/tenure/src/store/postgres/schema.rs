@@ -16,15 +16,15 @@ const FOUNDATION: &str = concat!(
     "\n",
     include_str!("sql/history.sql"),
     "\n",
-    include_str!("sql/leases.sql"),
-    "\n",
-    include_str!("sql/members.sql"),
-    "\n",
     include_str!("sql/fence.sql"),
 );
 
 /// The rest. It replaces an older format's functions in place, which keeps their grants.
 const CURRENT: &str = concat!(
+    include_str!("sql/leases.sql"),
+    "\n",
+    include_str!("sql/members.sql"),
+    "\n",
     include_str!("sql/records.sql"),
     "\n",
     include_str!("sql/outbox.sql"),

@@ -2,7 +2,8 @@
 
 CREATE OR REPLACE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 2';
 
-CREATE OR REPLACE FUNCTION tenure.enter(format integer, is_fenced boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- Checks the server, and the history too unless the caller has that checked elsewhere.
+CREATE OR REPLACE FUNCTION tenure.enter(format integer, is_checked boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF format <> tenure.format() THEN
         RAISE '%', tenure.format() USING ERRCODE = 'TN002';
@@ -14,25 +15,28 @@ BEGIN
     IF current_setting('synchronous_commit') = 'off' THEN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
-    -- The fence has its own check of the history.
-    IF is_fenced THEN
+    IF is_checked THEN
         RETURN;
-    ELSIF NOT EXISTS (SELECT FROM tenure.unbroken) THEN
+    END IF;
+    PERFORM FROM tenure.unbroken;
+    IF NOT FOUND THEN
         PERFORM tenure.check_history();
     END IF;
 END $$;
 
 -- The tables are small and change fast, so a plan made for an empty one must still use its index.
+-- A bitmap scan would visit the same dead rows in every call, where a plain one marks them.
 CREATE OR REPLACE FUNCTION tenure.call(format integer, c text, request jsonb) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
-SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
     who text := request->>'member';
+    ignored text;
 BEGIN
-    PERFORM tenure.enter(format, false);
-    PERFORM set_config('tenure.calling', 'on', true);
+    ignored := tenure.enter(format, false);
+    ignored := set_config('tenure.calling', 'on', true);
     CASE request->>'verb'
     WHEN 'write' THEN
         RETURN tenure.write(c, request);
@@ -64,51 +68,66 @@ BEGIN
     END CASE;
 END $$;
 
--- The same for records. Whoever may run tenure.call may run this, so one grant covers both.
-CREATE OR REPLACE FUNCTION tenure.call_records(
-    format integer, c text, request jsonb, OUT answer text, INOUT sizes integer[], INOUT payload bytea)
-LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashjoin = off SET enable_mergejoin = off
-SET jit = off SET plan_cache_mode = force_generic_plan
-AS $$
+-- Whoever may run tenure.call may use records too, so one grant covers both.
+CREATE OR REPLACE FUNCTION tenure.admit(format integer, is_checked boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    caller name := coalesce(nullif(current_setting('role'), 'none'), session_user);
-    page record;
+    ignored text;
 BEGIN
-    IF NOT has_function_privilege(caller, 'tenure.call(integer, text, jsonb)'::regprocedure, 'EXECUTE') THEN
+    IF NOT has_function_privilege(coalesce(nullif(current_setting('role'), 'none'), session_user),
+        'tenure.call(integer, text, jsonb)'::regprocedure, 'EXECUTE')
+    THEN
         RAISE insufficient_privilege USING MESSAGE = 'permission denied for function call';
     END IF;
-    PERFORM tenure.enter(format, request->'fence' <> 'null');
-    IF request->>'verb' = 'scan' THEN
-        page := tenure.page(c, request);
-        answer := page.answer;
-        sizes := page.sizes;
-        payload := page.payload;
-    ELSE
-        answer := tenure.apply(c, request, sizes, payload);
-        sizes := NULL;
-        payload := NULL;
+    ignored := tenure.enter(format, is_checked);
+END $$;
+
+-- A scan: one row without a key, for the epoch and the time, and then the records. As rows, large
+-- values go from the table to the socket, where one result for all would be copied ten times.
+-- No row at all asks for the same again under READ COMMITTED. So a transaction that has written
+-- never waits for a client to read a page, and a scan never makes another fail to serialize.
+CREATE OR REPLACE FUNCTION tenure.page(
+    format integer, c text, low text, high text, known bigint, descending boolean, most integer)
+RETURNS TABLE (key text, version bigint, value bytea, now bigint) LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    ignored text;
+BEGIN
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        RETURN;
     END IF;
+    ignored := tenure.admit(format, true);
+    RETURN QUERY SELECT * FROM tenure.gather(c, low, high, known, descending, most);
+    IF NOT FOUND THEN
+        PERFORM tenure.check_history();
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION tenure.call_records(format integer, c text, request jsonb, sizes integer[], payload bytea)
+RETURNS text LANGUAGE plpgsql SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
+AS $$
+DECLARE
+    -- The fence has its own check of the history.
+    ignored text := tenure.admit(format, request->'fence' <> 'null');
+BEGIN
+    RETURN tenure.apply(c, request, sizes, payload);
 END $$;
 
 -- Binary values need the extended protocol. There a statement cannot follow SET TRANSACTION in one
 -- message, and its commit would wait for the client's next. A procedure can do both for itself.
 CREATE OR REPLACE PROCEDURE tenure.exchange(
-    format integer, c text, request text, INOUT sizes integer[], INOUT payload bytea, INOUT answer text)
+    format integer, c text, request text, sizes integer[], payload bytea, INOUT answer text)
 LANGUAGE plpgsql AS $$
-DECLARE
-    result record;
 BEGIN
     IF pg_catalog.current_setting('transaction_isolation') <> 'read committed' THEN
         COMMIT;
         SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
     END IF;
-    result := tenure.call_records(format, c, request::jsonb, sizes, payload);
-    answer := result.answer;
-    sizes := result.sizes;
-    payload := result.payload;
+    answer := tenure.call_records(format, c, request::jsonb, sizes, payload);
     COMMIT;
 END $$;
 
-REVOKE ALL ON FUNCTION tenure.enter FROM PUBLIC;
+REVOKE ALL ON FUNCTION tenure.enter, tenure.admit FROM PUBLIC;

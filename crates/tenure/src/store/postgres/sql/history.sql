@@ -8,9 +8,6 @@ CREATE MATERIALIZED VIEW tenure.birth AS SELECT gen_random_uuid() AS id;
 CREATE UNLOGGED TABLE tenure.canary (birth uuid NOT NULL, written_by xid NOT NULL);
 INSERT INTO tenure.canary SELECT id, pg_current_xact_id()::xid FROM tenure.birth;
 
-CREATE VIEW tenure.unbroken AS
-SELECT FROM tenure.canary k JOIN tenure.birth b ON b.id = k.birth WHERE k.written_by = k.xmin;
-
 CREATE FUNCTION tenure.forget(known bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     number bigint := nextval('tenure.numbers');

@@ -1,13 +1,13 @@
 -- Joining, heartbeats, and the end of a member.
 
-CREATE FUNCTION tenure.pulse(me tenure.members) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.pulse(me tenure.members) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     RETURN jsonb_build_object('seq', me.seq, 'history', tenure.history(me.cluster), 'asked', (
         SELECT coalesce(jsonb_agg(jsonb_build_array(name, token)), '[]')
         FROM tenure.leases WHERE asked_of = me.id AND cluster IS NOT DISTINCT FROM me.cluster));
 END $$;
 
-CREATE FUNCTION tenure.join(c text, profile jsonb, number bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.join(c text, profile jsonb, number bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     config jsonb := profile->'config';
     me tenure.members;
@@ -26,7 +26,7 @@ BEGIN
     RETURN jsonb_build_object('pulse', tenure.pulse(me));
 END $$;
 
-CREATE FUNCTION tenure.renew(c text, who text, number bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.renew(c text, who text, number bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     me tenure.members;
 BEGIN
@@ -39,7 +39,7 @@ BEGIN
     RETURN jsonb_build_object('pulse', tenure.pulse(me));
 END $$;
 
-CREATE FUNCTION tenure.survey(c text, who text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.survey(c text, who text) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     me tenure.members;
     l tenure.leases;
@@ -58,32 +58,39 @@ BEGIN
 END $$;
 
 -- Deletes the rows of "who" (ended grants, for NULL) that nobody waits for and no fence has locked.
-CREATE FUNCTION tenure.discard_all(c text, who text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.discard_all(c text, who text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    DELETE FROM tenure.leases WHERE ctid = ANY (ARRAY(
-        SELECT ctid FROM tenure.leases l
-        WHERE (member = who OR (who IS NULL AND member IS NULL)) AND cluster IS NOT DISTINCT FROM c
-            AND NOT EXISTS (SELECT FROM tenure.standbys s WHERE s.name = l.name AND s.cluster = c OFFSET 0)
-        FOR UPDATE SKIP LOCKED));
+    IF who IS NULL THEN
+        DELETE FROM tenure.leases WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM tenure.leases l WHERE member IS NULL AND cluster IS NOT DISTINCT FROM c
+                AND NOT EXISTS (SELECT FROM tenure.standbys s WHERE s.name = l.name AND s.cluster = c OFFSET 0)
+            FOR UPDATE SKIP LOCKED));
+    ELSE
+        DELETE FROM tenure.leases WHERE ctid = ANY (ARRAY(
+            SELECT ctid FROM tenure.leases l WHERE member = who AND cluster IS NOT DISTINCT FROM c
+                AND NOT EXISTS (SELECT FROM tenure.standbys s WHERE s.name = l.name AND s.cluster = c OFFSET 0)
+            FOR UPDATE SKIP LOCKED));
+    END IF;
 END $$;
 
-CREATE FUNCTION tenure.end_member(c text, who text, seen bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.end_member(c text, who text, seen bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     n text;
+    ignored text;
 BEGIN
     DELETE FROM tenure.members WHERE cluster = c AND id = who AND (seen IS NULL OR beat = seen);
     IF NOT FOUND THEN
         RETURN NOT EXISTS (SELECT FROM tenure.members WHERE cluster = c AND id = who);
     END IF;
-    PERFORM tenure.discard_all(c, who);
+    ignored := tenure.discard_all(c, who);
     -- In one order, so that two ends cannot deadlock.
     FOR n IN SELECT name FROM tenure.stakes(c, who) ORDER BY name COLLATE "C" LOOP
-        PERFORM tenure.release(c, n, who);
+        ignored := tenure.release(c, n, who);
     END LOOP;
     RETURN true;
 END $$;
 
-CREATE FUNCTION tenure.sweep(c text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.sweep(c text) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM tenure.discard_all(c, NULL);
     RETURN to_jsonb(ARRAY(
@@ -92,7 +99,7 @@ END $$;
 
 -- Plays a takeover and undoes it. A session compiles and plans each statement on its first use,
 -- which would otherwise be most of a real takeover's time.
-CREATE FUNCTION tenure.rehearse() RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION tenure.rehearse() RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     c text := gen_random_uuid();
     ids text[] := ARRAY[md5(c), md5(c || c)];

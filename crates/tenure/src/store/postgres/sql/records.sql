@@ -1,4 +1,4 @@
--- Ordered keys, and atomic batches guarded by a lease's token. Values travel beside the JSON, one
+-- Ordered keys, and atomic batches guarded by a lease's token. Values come beside the JSON, one
 -- after another in "payload", with their lengths in "sizes".
 
 -- Large values are written once and soon deleted: compressing them costs more than writing them,
@@ -9,40 +9,34 @@ ALTER TABLE tenure.records ALTER value SET STORAGE EXTERNAL, SET (
     toast.autovacuum_vacuum_threshold = 1000, toast.autovacuum_vacuum_scale_factor = 0.02,
     toast.autovacuum_vacuum_cost_limit = 2000, toast.vacuum_truncate = true);
 
-CREATE OR REPLACE FUNCTION tenure.page(
-    c text, request jsonb, OUT answer text, OUT sizes integer[], OUT payload bytea)
-LANGUAGE plpgsql STABLE AS $$
+-- The rows of tenure.page, all of one moment, or none after a sign of lost history. The last record
+-- is the one with which they reach 4 MiB.
+CREATE OR REPLACE FUNCTION tenure.gather(c text, low text, high text, known bigint, descending boolean, most integer)
+RETURNS TABLE (key text, version bigint, value bytea, now bigint) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    low text := request->>'from';
-    high text := request->>'until';
-    known bigint := request->'newer_than';
     rows refcursor;
-    r record;
-    entries text[] := '{}';
-    bodies bytea[] := '{}';
     bytes bigint := 0;
 BEGIN
-    IF (request->'reverse')::boolean THEN
-        OPEN rows NO SCROLL FOR SELECT key, version, value FROM tenure.records
-        WHERE cluster = c AND key >= low AND key < high AND version > known ORDER BY key DESC;
-    ELSE
-        OPEN rows NO SCROLL FOR SELECT key, version, value FROM tenure.records
-        WHERE cluster = c AND key >= low AND key < high AND version > known ORDER BY key;
+    SELECT (SELECT epoch FROM tenure.store), tenure.now() INTO version, now FROM tenure.unbroken;
+    IF NOT FOUND THEN
+        RETURN;
     END IF;
-    sizes := '{}';
-    FOR i IN 1..(request->'limit')::integer LOOP
-        FETCH rows INTO r;
+    RETURN NEXT;
+    IF descending THEN
+        OPEN rows NO SCROLL FOR SELECT r.key, r.version, r.value FROM tenure.records r
+        WHERE cluster = c AND r.key >= low AND r.key < high AND r.version > known ORDER BY r.key DESC;
+    ELSE
+        OPEN rows NO SCROLL FOR SELECT r.key, r.version, r.value FROM tenure.records r
+        WHERE cluster = c AND r.key >= low AND r.key < high AND r.version > known ORDER BY r.key;
+    END IF;
+    FOR i IN 1..most LOOP
+        FETCH rows INTO key, version, value;
         EXIT WHEN NOT FOUND;
-        entries[i] := format('{"key":%s,"value":[],"version":%s}', to_json(r.key), r.version);
-        bodies[i] := r.value;
-        sizes[i] := length(r.value);
-        bytes := bytes + sizes[i];
+        RETURN NEXT;
+        bytes := bytes + length(value);
         EXIT WHEN bytes >= 4194304;
     END LOOP;
     CLOSE rows;
-    SELECT string_agg(body, '') INTO payload FROM (SELECT unnest(bodies)) found (body);
-    SELECT format('{"page":{"epoch":%s,"now":%s,"records":[%s]}}', epoch, tenure.now(), array_to_string(entries, ','))
-    INTO answer FROM tenure.store;
 END $$;
 
 CREATE OR REPLACE FUNCTION tenure.append(c text, prefix text, bytes bytea, keep bigint, base bigint) RETURNS void
@@ -113,10 +107,11 @@ DECLARE
     base bigint;
     written bigint;
     start integer := 1;
+    ignored text;
 BEGIN
     IF request ? 'folder' THEN
-        PERFORM pg_advisory_xact_lock_shared(1952804471, hashtext(c)),
-            pg_advisory_xact_lock(1952804472, hashtext(c || (request->>'folder')) & 255);
+        ignored := pg_advisory_xact_lock_shared(1952804471, hashtext(c));
+        ignored := pg_advisory_xact_lock(1952804472, hashtext(c || (request->>'folder')) & 255);
     ELSE
         PERFORM tenure.lock_keys(c, request);
     END IF;
@@ -165,4 +160,4 @@ BEGIN
     RETURN '{"committed":' || written || '}';
 END $$;
 
-REVOKE ALL ON FUNCTION tenure.page, tenure.apply FROM PUBLIC;
+REVOKE ALL ON FUNCTION tenure.gather, tenure.apply FROM PUBLIC;

@@ -39,6 +39,6 @@ BEGIN
         REVOKE ALL ON ALL FUNCTIONS IN SCHEMA tenure FROM PUBLIC;
         GRANT EXECUTE ON FUNCTION tenure.format, tenure.fence TO PUBLIC;
     END IF;
-    GRANT EXECUTE ON ROUTINE tenure.call_records, tenure.exchange TO PUBLIC;
+    GRANT EXECUTE ON ROUTINE tenure.page, tenure.call_records, tenure.exchange TO PUBLIC;
     PERFORM set_config('role', caller, true);
 END $set_up$
