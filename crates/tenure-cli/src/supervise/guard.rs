@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use rustix::process::WaitOptions;
 use tenure::supervise::StopReason;
 use tenure::{Clock, Cluster, MemberId, Moment, Store, Token};
@@ -17,9 +18,14 @@ use crate::failure::{self, Failure, Result};
 /// A command that ends sooner never needs the guard's connection.
 const CONNECT_AFTER: Duration = Duration::from_millis(50);
 
+/// Ending a connection costs its server milliseconds, which the successor's claim needs first.
+const LINGER: Duration = Duration::from_millis(25);
+
 struct Guard {
     channel: Channel<Order, Report>,
     children: Signal,
+    /// Not for a node, which has work of its own that may outlast the signal.
+    wrapper_dies: Option<Signal>,
     member: Option<MemberId>,
     orphaned: bool,
     next_brief: Option<Box<Brief>>,
@@ -36,7 +42,14 @@ pub async fn main(socket: i32) -> Result<u8> {
     let socket = linux::become_guard(socket)
         .map_err(|_| Failure::usage("the guard is started by `tenure lock`, `run` and `serve`"))?;
     let (channel, children) = (Channel::new(socket)?, signal(SignalKind::child())?);
-    let mut guard = Guard { channel, children, member: None, orphaned: false, next_brief: None };
+    let mut guard = Guard {
+        channel,
+        children,
+        wrapper_dies: None,
+        member: None,
+        orphaned: false,
+        next_brief: None,
+    };
     // If the store cannot be told, the leases lapse.
     let result = match guard.channel.receive().await {
         Some(Order::Brief(brief)) => guard.serve(brief).await,
@@ -50,6 +63,9 @@ impl Guard {
     async fn serve(&mut self, mut brief: Box<Brief>) -> Result<()> {
         let roll = brief.mark.map(|mark| Roll::inherit(mark.file).map(|roll| (roll, mark.offset)));
         let (roll, mut connection) = (roll.transpose()?, None);
+        if roll.is_none() {
+            self.wrapper_dies = Some(linux::watch_parent()?);
+        }
         if brief.descriptors.is_some() {
             linux::limit_descriptors(brief.descriptors);
         }
@@ -115,10 +131,12 @@ impl Guard {
                 return (ending, stays);
             }
             let deadline = job.next_deadline();
+            let death = OptionFuture::from(self.wrapper_dies.as_mut().map(Signal::recv));
             tokio::select! {
                 biased;
                 _ = self.children.recv() => job.reap().iter().for_each(|it| self.channel.send(it)),
                 order = self.channel.receive(), if !self.orphaned => self.obey(&mut job, order),
+                Some(_) = death, if !self.orphaned => self.obey(&mut job, None),
                 () = Clock::SYSTEM.sleep_until(deadline) => {}
                 report = job.read_output() => report.iter().for_each(|it| self.channel.send(it)),
             }
@@ -178,7 +196,9 @@ async fn declare_dead(
     if let Some(connection) = connection.filter(JoinHandle::is_finished)
         && let Ok(Ok(cluster)) = connection.await
     {
-        return Ok(cluster.declare_dead(member).await?);
+        cluster.declare_dead(member).await?;
+        tokio::time::sleep(LINGER).await;
+        return Ok(());
     }
     Ok(Store::open(&place.store).await?.cluster(&place.cluster)?.declare_dead(member).await?)
 }

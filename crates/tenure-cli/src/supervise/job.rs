@@ -15,7 +15,7 @@ use tenure::{Clock, Moment, Store, Token};
 
 use super::Plan;
 use super::chore::{Account, Capture, Cut};
-use super::linux::{self, Backstop, Tripwire};
+use super::linux::{self, Backstop, Preparation, Tripwire};
 use super::protocol::{Brief, Ending, Report};
 use super::terminal::Terminal;
 use super::tree::{self, Pauses};
@@ -71,15 +71,21 @@ impl<'a> Environment<'a> {
         if let Some(directory) = &self.brief.plan.directory {
             command.current_dir(directory);
         }
+        let environment = self.brief.plan.environment.iter().cloned();
+        command.args(&words[1..]).envs(environment).envs(self.variables());
         command
-            .args(&words[1..])
-            .envs(self.brief.plan.environment.iter().cloned())
-            .env("TENURE_LEASE", self.brief.plan.lease.as_str())
-            .env("TENURE_TOKEN", self.token.to_string())
-            .env("TENURE_CLUSTER", self.brief.place.cluster.as_str())
-            .env("TENURE_STORE", &self.store)
-            .envs(self.brief.place.config.iter().map(|file| ("TENURE_CONFIG", file)));
-        command
+    }
+
+    fn variables(&self) -> Vec<(&'static str, OsString)> {
+        let Brief { plan, place, .. } = self.brief;
+        let mut variables = vec![
+            ("TENURE_LEASE", plan.lease.as_str().into()),
+            ("TENURE_TOKEN", self.token.to_string().into()),
+            ("TENURE_CLUSTER", place.cluster.as_str().into()),
+            ("TENURE_STORE", self.store.clone().into()),
+        ];
+        variables.extend(place.config.clone().map(|file| ("TENURE_CONFIG", file)));
+        variables
     }
 
     /// It inherits nothing, and its own variables may name another store.
@@ -121,17 +127,23 @@ impl<'a> Job<'a> {
         let terminal = Terminal::open(brief.wrapper_group);
         let lent = terminal.as_ref().filter(|_| brief.foreground).and_then(Terminal::lendable);
 
-        let mut command = match &account {
-            Some(account) => environment.chore(account),
-            None => environment.command(&brief.plan.command),
+        let preparation = Preparation::new(brief.ignored_signals.clone(), _tripwire.as_ref(), lent);
+        let (plan, mut capture) = (&brief.plan, None);
+        let leader = if chore.is_none() && plan.directory.is_none() && plan.environment.is_empty() {
+            preparation.launch(&plan.command, &environment.variables())
+        } else {
+            let mut command = match &account {
+                Some(account) => environment.chore(account),
+                None => environment.command(&plan.command),
+            };
+            preparation.attach_to(&mut command);
+            let prepared = chore.zip(account).map(|(it, who)| it.prepare(&mut command, plan, who));
+            capture = prepared.transpose().map_err(unsupervised)?;
+            command.spawn().map(|child| Pid::from_child(&child))
         };
-        linux::prepare(&mut command, brief.ignored_signals.clone(), _tripwire.as_ref(), lent);
-        let capture =
-            chore.zip(account).map(|(it, who)| it.prepare(&mut command, &brief.plan, who));
-        let capture = capture.transpose().map_err(unsupervised)?;
-        let child = command.spawn().map_err(|error| {
+        let leader = leader.map_err(|error| {
             lent.and(terminal.as_ref()).map(Terminal::restore);
-            not_started(&brief.plan, &error)
+            not_started(plan, &error)
         })?;
         Ok(Self {
             supervisor,
@@ -141,7 +153,7 @@ impl<'a> Job<'a> {
             cut: None,
             timeout_at: chore.and_then(|chore| chore.timeout).map(|timeout| now + timeout),
             environment,
-            leader: Pid::from_child(&child),
+            leader,
             leader_reaped: false,
             check: None,
             ending: false,
@@ -338,7 +350,7 @@ impl<'a> Job<'a> {
     fn start_check(&mut self) {
         let Some(check) = &self.environment.brief.plan.health else { return };
         let mut command = self.environment.command(check);
-        linux::prepare(&mut command, Vec::new(), None, None);
+        Preparation::default().attach_to(&mut command);
         match command.stdin(Stdio::null()).stdout(Stdio::null()).spawn() {
             Ok(child) => self.check = Some(Pid::from_child(&child)),
             Err(_) => self.supervisor.handle_check(Clock::SYSTEM.now(), false),

@@ -6,7 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
-use std::ffi::CString;
+use std::ffi::{CString, OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
@@ -14,12 +14,14 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::ptr;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::{env, ptr};
 
-use rustix::io::FdFlags;
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::io::{FdFlags, retry_on_intr};
+use rustix::process::{Pid, Resource, Rlimit, WaitOptions, getrlimit, setrlimit, waitpid};
 use tenure::Moment;
 use tenure::supervise::ProcessStat;
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// Missing from the libc crate; the same on every architecture but PA-RISC.
 const F_SETSIG: libc::c_int = 10;
@@ -148,31 +150,118 @@ pub fn become_guard(socket: RawFd) -> io::Result<UnixStream> {
     Ok(socket.into())
 }
 
-/// Has the guard's child start with the signals that it would have had without Tenure, tied to
-/// `tripwire`, and in the foreground of `terminal`. The child must lead a process group.
-pub fn prepare(
-    command: &mut Command,
+/// The signal that says, sooner than its socket does, that the guard's parent is dying: the socket
+/// closes only once all of the parent's memory is freed. It may come late or never.
+pub fn watch_parent() -> io::Result<Signal> {
+    let number = libc::SIGRTMIN();
+    let stream = signal(SignalKind::from_raw(number))?;
+    mask(libc::SIG_UNBLOCK, Some(&[number]));
+    // SAFETY: it takes plain integers.
+    check(unsafe {
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::c_ulong::from(number.unsigned_abs()))
+    })?;
+    Ok(stream)
+}
+
+/// Has the guard's child start with the signals that it would have had without Tenure, tied to a
+/// tripwire, and in the foreground of a terminal. The child must lead a process group.
+#[derive(Default)]
+pub struct Preparation {
     ignored: Vec<i32>,
-    tripwire: Option<&Tripwire>,
-    terminal: Option<BorrowedFd<'_>>,
-) {
-    let ends = tripwire.map(|tripwire| tripwire.0.each_ref().map(AsRawFd::as_raw_fd));
-    let terminal = terminal.map(|terminal| terminal.as_raw_fd());
-    // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
-    unsafe {
-        command.pre_exec(move || {
-            for end in ends.into_iter().flatten() {
+    tripwire: Option<[RawFd; 2]>,
+    terminal: Option<RawFd>,
+}
+
+/// What [`Preparation::launch`] shares with its child.
+struct Launch<'a> {
+    preparation: &'a Preparation,
+    arguments: Vec<*const libc::c_char>,
+    environment: Vec<*const libc::c_char>,
+    error: AtomicI32,
+}
+
+impl Preparation {
+    pub fn new(
+        ignored: Vec<i32>,
+        tripwire: Option<&Tripwire>,
+        terminal: Option<BorrowedFd<'_>>,
+    ) -> Self {
+        let tripwire = tripwire.map(|tripwire| tripwire.0.each_ref().map(AsRawFd::as_raw_fd));
+        Self { ignored, tripwire, terminal: terminal.map(|terminal| terminal.as_raw_fd()) }
+    }
+
+    pub fn attach_to(self, command: &mut Command) {
+        // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
+        unsafe { command.pre_exec(move || self.carry_out()) };
+    }
+
+    /// Starts `words` in a process group of its own, with `variables` added to this process's.
+    /// The child borrows this process's memory until its program runs. [`Command`] would copy all
+    /// of it, which takes as long as a commit.
+    pub fn launch(&self, words: &[OsString], variables: &[(&str, OsString)]) -> io::Result<Pid> {
+        let text = |it: &OsStr| CString::new(it.as_encoded_bytes());
+        let entry = |name: &OsStr, value: &OsStr| text(&[name, value].join(OsStr::new("=")));
+        let words = words.iter().map(|word| text(word)).collect::<Result<Vec<_>, _>>()?;
+        let entries = env::vars_os()
+            .filter(|(name, _)| variables.iter().all(|(own, _)| name != own))
+            .map(|(name, value)| entry(&name, &value))
+            .chain(variables.iter().map(|(name, value)| entry(name.as_ref(), value)))
+            .collect::<Result<Vec<_>, _>>()?;
+        let list =
+            |all: &[CString]| all.iter().map(|it| it.as_ptr()).chain([ptr::null()]).collect();
+        let (arguments, environment) = (list(&words), list(&entries));
+        let launch = Launch { preparation: self, arguments, environment, error: 0.into() };
+        // The search of PATH, and the copy of the arguments for a script, are on the child's stack.
+        let mut stack = Vec::<u128>::with_capacity(4096 + words.len());
+        let top = stack.spare_capacity_mut().as_mut_ptr_range().end;
+        let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
+        // SAFETY: this thread waits until the child has done with `launch` and `stack`.
+        let id = unsafe { libc::clone(run_child, top.cast(), flags, (&raw const launch) as _) };
+        check(id)?;
+        let child = Pid::from_raw(id).expect("a child has an id");
+        match launch.error.into_inner() {
+            0 => Ok(child),
+            code => {
+                _ = retry_on_intr(|| waitpid(Some(child), WaitOptions::empty()));
+                Err(io::Error::from_raw_os_error(code))
+            }
+        }
+    }
+
+    /// Runs in the child. Async-signal-safe.
+    fn carry_out(&self) -> io::Result<()> {
+        // SAFETY: each call takes plain integers.
+        unsafe {
+            for end in self.tripwire.into_iter().flatten() {
                 check(libc::fcntl(end, libc::F_SETOWN, -libc::getpid()))?;
             }
-            if let Some(terminal) = terminal {
+            if let Some(terminal) = self.terminal {
                 libc::tcsetpgrp(terminal, libc::getpid());
             }
-            for &signal in &ignored {
+            for &signal in &self.ignored {
                 libc::signal(signal, libc::SIG_IGN);
             }
-            mask(libc::SIG_SETMASK, Some(&[]));
-            Ok(())
-        });
+        }
+        mask(libc::SIG_SETMASK, Some(&[]));
+        Ok(())
+    }
+}
+
+extern "C" fn run_child(launch: *mut libc::c_void) -> libc::c_int {
+    // SAFETY: the parent keeps `launch` until the program runs or this exits. Nothing here
+    // allocates, takes a lock, or writes to more of the parent's memory than `error` and `errno`.
+    unsafe {
+        let Launch { preparation, arguments, environment, error } = &*launch.cast::<Launch<'_>>();
+        for signal in [libc::SIGRTMIN(), libc::SIGCHLD, libc::SIGPIPE] {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        let failure =
+            check(libc::setpgid(0, 0)).and_then(|()| preparation.carry_out()).and_then(|()| {
+                check(libc::execvpe(arguments[0], arguments.as_ptr(), environment.as_ptr()))
+            });
+        let code = failure.err().and_then(|it| it.raw_os_error());
+        error.store(code.unwrap_or(libc::EINVAL), Ordering::Release);
+        libc::_exit(127)
     }
 }
 
@@ -184,7 +273,7 @@ pub struct Credentials {
 }
 
 /// Has the child start a session, which has no terminal, take on `credentials`, and only then enter
-/// `directory`. It follows [`prepare`], since a tripwire keeps the rights of whoever tied it.
+/// `directory`. It follows a [`Preparation`], since a tripwire keeps the rights of whoever tied it.
 pub fn log_in(command: &mut Command, credentials: Option<Credentials>, directory: CString) {
     // SAFETY: the hook makes only plain system calls, allocates nothing, and owns what it points to.
     unsafe {
