@@ -70,6 +70,16 @@ impl LeaseConfig {
         Timings { grace, ..self.0 }.try_into()
     }
 
+    /// The same timings, in proportion, with a duration of at most `longest`.
+    pub fn shortened_to(self, longest: Duration) -> Result<Self, ConfigError> {
+        let duration = self.duration().min(longest);
+        let ratio = duration.div_duration_f64(self.duration());
+        let [renew_interval, challenge_stagger, grace] =
+            [self.renew_interval(), self.challenge_stagger(), self.grace()]
+                .map(|it| it.mul_f64(ratio).max(Duration::from_millis(1)));
+        Timings { duration, renew_interval, challenge_stagger, grace }.try_into()
+    }
+
     /// How long one heartbeat keeps the member's leases.
     pub fn duration(&self) -> Duration {
         self.0.duration

@@ -23,6 +23,8 @@ pub async fn open(url: &str) -> Result<Arc<dyn Basis>, StoreError> {
         ("etcd", location) => Ok(Arc::new(super::etcd::open(location).await?)),
         #[cfg(feature = "mysql")]
         ("mysql", _) => Ok(Arc::new(super::mysql::MySql::open(url).await?)),
+        #[cfg(feature = "zookeeper")]
+        ("zookeeper", location) => Ok(Arc::new(super::zookeeper::open(location).await?)),
         (feature, _) => {
             let message = format!("this build lacks {}; add the feature '{feature}'", kind.name);
             Err(StoreError::new(StoreErrorKind::Config, message))

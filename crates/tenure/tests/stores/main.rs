@@ -21,3 +21,4 @@ mod set_up;
 mod support;
 mod upgrade;
 mod urls;
+mod zookeeper;

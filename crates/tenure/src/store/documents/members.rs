@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures_util::future::try_join;
+use futures_util::future;
 use tenure_core::rules::Stored;
 
 use super::PART;
@@ -70,10 +70,11 @@ pub async fn renew(site: &Arc<Site>, member: MemberId, call: &Call) -> Stored<Re
         }
         Ok(Reply::Pulse(pulse))
     });
-    let (reply, attends) = try_join(beat, site.backend.attend(&site.cluster, member)).await?;
+    let (reply, attends) = future::join(beat, site.backend.attend(&site.cluster, member)).await;
     // This starts a watch again that has ended.
     site.watch(member, [], |_| true);
-    Ok(if attends { reply } else { Reply::Gone })
+    // The beat itself may fail for want of the session.
+    if attends? { reply } else { Ok(Reply::Gone) }
 }
 
 /// The grants that the next heartbeat looks for: `all`, or a few in rotation.

@@ -77,6 +77,13 @@ impl Documents {
     }
 }
 
+/// The holder and the standbys of a lease that was `found`.
+#[cfg(feature = "zookeeper")]
+pub fn members_named(name: &Name, found: &Found) -> Vec<MemberId> {
+    let lease = bodies::LeaseBody::of(name, found).unwrap_or_default();
+    lease.holder().into_iter().chain(lease.line).collect()
+}
+
 async fn decide(
     site: &Site,
     style: Style,
