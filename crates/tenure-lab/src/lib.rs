@@ -8,6 +8,7 @@ mod clock;
 mod database;
 mod etcd;
 mod java;
+mod kafka;
 mod kube_api;
 mod mariadb;
 mod members;
@@ -28,6 +29,7 @@ pub use authority::{Authority, Identity};
 pub use database::{PASSWORD, psql, shared_admin_url, shared_database};
 pub use etcd::{Etcd, EtcdBuilder, EtcdSnapshot};
 pub use java::run_java_at_full_speed;
+pub use kafka::{Kafka, KafkaBuilder, KafkaPeer};
 pub use kube_api::KubeApi;
 pub use mariadb::{
     MariaDb, MariaDbBuilder, mysql, mysql_dump, shared_mysql_admin_url, shared_mysql_database,
