@@ -44,6 +44,9 @@ pub enum Error {
     /// The grant has ended.
     #[error("lost '{0}': {1}")]
     Lost(Name, Loss),
+    /// A write was refused, because the grant under which it was made has ended.
+    #[error("a write under '{0}' was fenced: that grant has ended")]
+    Fenced(Name),
     /// The member has left its cluster.
     #[error("this member has left the cluster")]
     Left,

@@ -44,6 +44,8 @@ mod error;
 pub mod etcd;
 pub mod fence;
 mod finding;
+#[cfg(feature = "kafka")]
+pub mod kafka;
 mod member;
 pub mod node;
 mod os;

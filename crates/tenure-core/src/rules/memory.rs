@@ -3,18 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
+use serde::{Deserialize, Serialize};
+
 use super::{ClusterRow, LeaseRow, MemberRow, StoreRow, Stored, Tables, TurnRow, WallTime};
 use crate::records::{PAGE_BYTES, Record, Scan};
 use crate::{MemberId, Name, Token};
 
 /// A whole store. A clone is a snapshot, and assigning it back is a restore.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MemoryState {
     store: StoreRow,
     clusters: BTreeMap<Name, Cluster>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Cluster {
     row: Option<ClusterRow>,
     members: BTreeMap<MemberId, MemberRow>,

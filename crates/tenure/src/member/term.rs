@@ -174,6 +174,12 @@ impl Term {
         self.0.workers.closed().await;
     }
 
+    /// The cluster of the grant, while its guard or a worker lives.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn cluster(&self) -> Option<crate::Cluster> {
+        self.0.claim.upgrade().map(|claim| claim.member.cluster().clone())
+    }
+
     pub(super) fn loss(&self) -> Option<Loss> {
         if let Phase::Lost(loss) = *self.0.phase.borrow() { Some(loss) } else { None }
     }

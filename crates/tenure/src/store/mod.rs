@@ -5,6 +5,8 @@ pub(crate) mod documents;
 #[cfg(feature = "etcd")]
 mod etcd;
 mod hints;
+#[cfg(feature = "kafka")]
+pub(crate) mod kafka;
 mod kind;
 pub mod memory;
 #[cfg(feature = "mysql")]

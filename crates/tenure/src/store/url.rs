@@ -25,6 +25,8 @@ pub async fn open(url: &str) -> Result<Arc<dyn Basis>, StoreError> {
         ("mysql", _) => Ok(Arc::new(super::mysql::MySql::open(url).await?)),
         #[cfg(feature = "zookeeper")]
         ("zookeeper", location) => Ok(Arc::new(super::zookeeper::open(location).await?)),
+        #[cfg(feature = "kafka")]
+        ("kafka", rest) => Ok(Arc::new(super::kafka::Kafka::open(rest).await?)),
         (feature, _) => {
             let message = format!("this build lacks {}; add the feature '{feature}'", kind.name);
             Err(StoreError::new(StoreErrorKind::Config, message))

@@ -11,6 +11,7 @@ mod fence_sqlite;
 mod files;
 mod forgetting;
 mod guest;
+mod kafka;
 mod mysql;
 mod outbox;
 mod records;
