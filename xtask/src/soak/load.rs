@@ -148,9 +148,9 @@ impl Clients {
         let (leader, mut statuses) = self.member.stand(&election)?;
         ensure!(statuses.next().await.is_some_and(|it| it.leader), "a lone candidate did not win");
         let newcomer = self.cluster.join(format!("newcomer{step}"), LeaseConfig::default()).await?;
-        let (_candidate, mut statuses) = newcomer.stand(&election)?;
-        drop(leader);
-        ensure!(statuses.next().await.is_some_and(|it| it.leader), "the successor did not win");
+        let (_candidate, mut successor) = newcomer.stand(&election)?;
+        drop((leader, statuses));
+        ensure!(successor.next().await.is_some_and(|it| it.leader), "the successor did not win");
         Ok(newcomer.leave().await?)
     }
 
