@@ -140,6 +140,12 @@ pub enum Command {
     Proxy(Proxy),
     /// Check the store, and say what to change; exit 1 if something must be
     Doctor(Ttl),
+    /// Measure what the store gives, in a scratch cluster that is removed afterwards
+    Bench {
+        /// How long each measure may take, from 10ms to 1m
+        #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = measuring_time)]
+        time: Duration,
+    },
     /// Look after the store itself
     #[command(subcommand)]
     Store(StoreCommand),
@@ -345,6 +351,12 @@ fn unreserved(text: &str) -> Result<Name, Refusal> {
         return Err("names that start with 'tenure/' belong to the nodes".into());
     }
     Ok(Name::new(text)?)
+}
+
+fn measuring_time(text: &str) -> Result<Duration, Refusal> {
+    let time = parse_duration(text)?;
+    let fits = (Duration::from_millis(10)..=Duration::from_secs(60)).contains(&time);
+    fits.then_some(time).ok_or_else(|| "it must be from 10ms to 1m".into())
 }
 
 fn timings(text: &str) -> Result<LeaseConfig, Refusal> {

@@ -47,6 +47,12 @@ pub trait Basis: Any + Send + Sync {
     /// Does whatever makes the next [`Call::End`] fast. It changes nothing, and may fail silently.
     async fn warm_up(&self) {}
 
+    /// Removes what is still kept for a [scratch](crate::Scratch) cluster, whose members have left
+    /// and whose records are deleted.
+    async fn discard(&self, _cluster: &Name) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// Checks whatever about this kind of store can harm leases.
     async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
         Ok(Vec::new())

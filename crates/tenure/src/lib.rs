@@ -63,7 +63,7 @@ pub use tenure_core::{
 
 pub use self::capability::Capability;
 pub use self::clock::Clock;
-pub use self::cluster::{Cluster, Successor};
+pub use self::cluster::{Cluster, Scratch, Successor, shortest_lease};
 pub use self::election::{Candidate, Election, Status, Statuses};
 pub use self::error::{Error, Result};
 pub use self::member::{

@@ -1,5 +1,6 @@
 //! The subcommands. Each returns its exit status.
 
+mod bench;
 mod cluster;
 mod cron;
 mod crontabs;
@@ -44,6 +45,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
         Command::Queue(queue) => queue::queue(queue, json, settings).await,
         Command::Events { count, follow } => events::events(&settings()?, count, follow).await,
         Command::Proxy(proxy) => proxy.run().await,
+        Command::Bench { time } => bench::bench(&settings()?, time).await,
         Command::Doctor(ttl) => doctor::doctor(&settings()?, ttl.config).await,
         Command::Store(StoreCommand::Restored { longest }) => {
             store::restored(&settings()?, longest).await

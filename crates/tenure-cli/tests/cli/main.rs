@@ -1,6 +1,7 @@
 //! The `tenure` binary, as real processes on real stores.
 
 mod bad_input;
+mod bench;
 mod clocks;
 mod commands;
 mod cron;

@@ -66,6 +66,11 @@ impl Cluster {
     }
 }
 
+/// The shortest lease duration, in whole seconds, that leaves room for heartbeats as slow as this.
+pub fn shortest_lease(heartbeat: Duration) -> Duration {
+    Duration::from_secs(heartbeat.saturating_mul(HEADROOM).as_secs().saturating_add(1))
+}
+
 fn timings(shortest: Duration, slowest: Duration) -> Finding {
     let (lease, least) = (format_duration(shortest), slowest * HEADROOM);
     if shortest >= least {
@@ -74,6 +79,6 @@ fn timings(shortest: Duration, slowest: Duration) -> Finding {
             format!("a lease of {lease} leaves room for slow heartbeats"),
         );
     }
-    let advice = format!("use a --ttl of {}s or more", least.as_secs() + 1);
+    let advice = format!("use a --ttl of {}s or more", shortest_lease(slowest).as_secs());
     Finding::warning("timings", format!("a lease of {lease} is too tight for this latency"), advice)
 }

@@ -2,12 +2,15 @@
 
 mod doctor;
 mod operator;
+mod scratch;
 
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 
+pub use self::doctor::shortest_lease;
 pub use self::operator::Successor;
+pub use self::scratch::Scratch;
 use crate::basis::{BoxStream, Call, PAGE, Reply};
 use crate::records::{Answer, Request};
 use crate::{

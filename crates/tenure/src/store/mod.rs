@@ -196,6 +196,12 @@ impl Store {
         .await
     }
 
+    pub(crate) async fn discard(&self, cluster: &Name) -> Result<(), StoreError> {
+        let (basis, cluster) = (self.basis.clone(), cluster.clone());
+        finish(&self.runtime, async move { persist(&ATTEMPTS, || basis.discard(&cluster)).await })
+            .await
+    }
+
     pub(crate) async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
         let basis = self.basis.clone();
         self.run(async move { basis.diagnose().await }).await

@@ -139,6 +139,11 @@ impl Basis for Postgres {
         self.subscribers.subscribe(member)
     }
 
+    async fn discard(&self, cluster: &Name) -> Result<(), StoreError> {
+        let select = select_call(cluster.as_str(), &serde_json::json!({ "verb": "discard" }));
+        self.work.with(async |link| self.send(link, &select, Purpose::Other).await).await.map(drop)
+    }
+
     async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
         self.work.with(async |link| diagnose::server(link, &self.target).await).await
     }

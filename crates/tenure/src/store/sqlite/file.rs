@@ -114,6 +114,12 @@ impl File {
         Ok(applied)
     }
 
+    pub fn discard(&mut self, cluster: &Name) -> Result<(), StoreError> {
+        let sql = "DELETE FROM tenure_clusters WHERE cluster = ?1 \
+            AND NOT EXISTS (SELECT 1 FROM tenure_members WHERE cluster = ?1)";
+        self.connection.execute(sql, [cluster.as_str()]).map(drop).map_err(failure)
+    }
+
     /// Whether the file is mostly free pages, and can give them back. Any sooner, that would mostly
     /// move messages that are about to be deleted.
     fn is_hollow(&self) -> bool {

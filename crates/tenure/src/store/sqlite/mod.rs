@@ -187,6 +187,11 @@ impl Basis for Sqlite {
         hints.boxed()
     }
 
+    async fn discard(&self, cluster: &Name) -> Result<(), StoreError> {
+        let cluster = cluster.clone();
+        self.with_file(&self.writer, move |file| file.discard(&cluster)).await
+    }
+
     async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
         Ok(diagnose::place(&self.path))
     }

@@ -56,6 +56,9 @@ BEGIN
         RETURN tenure.rehearse();
     WHEN 'sweep' THEN
         RETURN jsonb_build_object('overdue', tenure.sweep(c));
+    WHEN 'discard' THEN
+        DELETE FROM tenure.clusters WHERE cluster = c AND NOT EXISTS (SELECT FROM tenure.members WHERE cluster = c);
+        RETURN jsonb_build_object('done', FOUND);
     WHEN 'forget' THEN
         RETURN jsonb_build_object('done', tenure.forget((request->>'known')::bigint));
     WHEN 'ask' THEN
