@@ -1,4 +1,4 @@
-//! The chart: for each ratio that has a target, how many times better than its peer Tenure is.
+//! The chart: for each ratio that has a target, Tenure's speed as a multiple of its peer's.
 
 use super::report::{Figure, Goal};
 
@@ -32,7 +32,7 @@ pub fn draw(figures: &[Figure]) -> String {
 <title>Tenure beside its peers</title>
 <style>{STYLE}</style>
 <rect class="page" width="{WIDTH}" height="{height}" rx="6"/>
-<text class="title" x="16" y="28">How many times faster than its peer Tenure is</text>
+<text class="title" x="16" y="28">Tenure's speed, as a multiple of its peer's</text>
 <rect class="holds" x="16" y="40" width="14" height="10"/><text x="36" y="49">meets its target</text>
 <rect class="short" x="150" y="40" width="14" height="10"/><text x="170" y="49">falls short</text>
 <path class="goal" d="M258 37v16"/><text x="267" y="49">target</text>

@@ -34,7 +34,7 @@ pub fn build() -> Result<PathBuf> {
     let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("../clients/jms");
     let mut maven = Command::new("mvn");
     maven.args(["--batch-mode", "--quiet", "-Pbench", "test-compile"]).current_dir(&project);
-    let status = maven.status().context("cannot run mvn")?;
+    let status = maven.stdout(std::io::stderr()).status().context("cannot run mvn")?;
     ensure!(status.success(), "Maven could not build clients/jms");
     let target = project.join("target");
     let libraries = fs::read_to_string(target.join("bench.classpath"))?;
