@@ -63,6 +63,26 @@ fn a_signal_leaves_nothing_either(site: &Site) {
 }
 
 #[test]
+#[cfg(feature = "etcd")]
+#[ignore = "needs etcd: run cargo xtask test"]
+fn a_store_without_records_has_no_queue_rates_and_keeps_nothing() {
+    use tenure_lab::{Etcd, Server};
+
+    let etcd = Etcd::start().unwrap();
+    let site = Site::on(&etcd.url());
+    let keys = || {
+        let keys = etcd.etcdctl().args(["get", "--prefix", "", "--keys-only"]).output().unwrap();
+        assert!(keys.status.success(), "{keys:?}");
+        String::from_utf8(keys.stdout).unwrap()
+    };
+    site.tenure("lock first -- true").finish().exits(0);
+    let before = keys();
+    let results = site.tenure("bench --time 50ms --json").finish().exits(0).json();
+    assert!(results["hand_offs"].as_f64().unwrap() > 0.0 && results["queue_sends"].is_null());
+    assert_eq!(keys(), before);
+}
+
+#[test]
 fn a_terminal_gets_a_progress_bar_and_a_table() {
     let site = Site::sqlite();
     let terminal = Terminal::open(&site);

@@ -212,6 +212,11 @@ pub trait Backend: Any + Send + Sync {
         false
     }
 
+    /// Removes what a scratch cluster has left besides its documents, such as their folders.
+    async fn discard(&self, _cluster: &Name) -> Stored<()> {
+        Ok(())
+    }
+
     /// See [`Basis::fit`](crate::basis::Basis::fit).
     async fn fit(&self, wanted: LeaseConfig) -> Stored<LeaseConfig> {
         Ok(wanted)

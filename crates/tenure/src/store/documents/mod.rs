@@ -138,6 +138,10 @@ impl Basis for Documents {
         _ = Knowledge::new(&site, Style::Read, None).read([Key::Store]).await;
     }
 
+    async fn discard(&self, cluster: &Name) -> Stored<()> {
+        tidying::discard(&self.site(cluster, None)).await
+    }
+
     async fn diagnose(&self) -> Stored<Vec<Finding>> {
         self.backend.diagnose().await
     }

@@ -111,6 +111,17 @@ pub async fn sweep(site: &Arc<Site>) -> Stored<Reply> {
     Ok(reply)
 }
 
+pub async fn discard(site: &Site) -> Stored<()> {
+    let mut known = Knowledge::new(site, Style::Change, None);
+    known.read([Key::Cluster]).await?;
+    let deleted = known.run(|draft| {
+        draft.delete(Key::Cluster);
+        Ok(())
+    });
+    deleted.await?;
+    site.backend.discard(&site.cluster).await
+}
+
 /// A short page is the last, so documents that show nothing are made up for.
 pub async fn list(site: &Site, after: Option<Name>, until: Option<Name>) -> Stored<Vec<Lease>> {
     let (mut leases, mut after) = (Vec::new(), after.map(Key::Lease));
