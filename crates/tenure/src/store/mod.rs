@@ -8,6 +8,8 @@ mod hints;
 #[cfg(feature = "kafka")]
 pub(crate) mod kafka;
 mod kind;
+#[cfg(feature = "kubernetes")]
+mod kubernetes;
 pub mod memory;
 #[cfg(feature = "mysql")]
 mod mysql;

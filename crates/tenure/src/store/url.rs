@@ -21,6 +21,8 @@ pub async fn open(url: &str) -> Result<Arc<dyn Basis>, StoreError> {
         ("postgres", _) => Ok(Arc::new(super::postgres::Postgres::open(url).await?)),
         #[cfg(feature = "etcd")]
         ("etcd", location) => Ok(Arc::new(super::etcd::open(location).await?)),
+        #[cfg(feature = "kubernetes")]
+        ("kubernetes", rest) => Ok(Arc::new(super::kubernetes::open(rest).await?)),
         #[cfg(feature = "mysql")]
         ("mysql", _) => Ok(Arc::new(super::mysql::MySql::open(url).await?)),
         #[cfg(feature = "zookeeper")]

@@ -12,6 +12,7 @@ mod files;
 mod forgetting;
 mod guest;
 mod kafka;
+mod kubernetes;
 mod mysql;
 mod outbox;
 mod records;

@@ -12,7 +12,7 @@
 //! **Tokens** are the store's own revisions, plus a base that rises with each epoch.
 
 mod backend;
-mod bodies;
+pub mod bodies;
 mod contest;
 mod draft;
 mod knowledge;
