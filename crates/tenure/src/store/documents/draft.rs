@@ -160,6 +160,13 @@ impl<'a> Draft<'a> {
             let seen = self.find(Key::Lease(name.clone()), false);
             let mut contest = Contest::new(name, seen, self.viewer)?;
             self.leave_out_the_ended(&mut contest)?;
+            // Another client's edit moves the revision from which a new grant takes its token.
+            if contest.body.holder() == self.viewer
+                && let (Some(grant), Some(told)) =
+                    (&mut contest.body.grant, self.known.told_token(name))
+            {
+                grant.token = grant.token.min(told.get());
+            }
             if self.claimed.contains(name) {
                 contest.needs_ticket = true;
                 if contest.body.holder() == self.viewer && contest.obstacle().is_some() {

@@ -70,6 +70,11 @@ impl<'a> Knowledge<'a> {
         self.site.latest_revision()
     }
 
+    /// The token that the viewer was told for a grant that it has not begun to release.
+    pub fn told_token(&self, name: &Name) -> Option<Token> {
+        self.site.resident(self.viewer?, |resident| resident.granted.get(name).copied())?
+    }
+
     pub fn has_written(&self, key: &Key) -> bool {
         self.written.contains(key)
     }

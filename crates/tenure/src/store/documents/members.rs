@@ -11,6 +11,7 @@ use super::backend::{Election, Key};
 use super::draft::Standing;
 use super::knowledge::{Knowledge, Style};
 use super::site::{Resident, Site};
+use super::strays::{self, Writing};
 use super::tidying;
 use crate::basis::{Batch, Call, Outcome, Profile, Reply, Written};
 use crate::{MemberId, Name, Token};
@@ -71,6 +72,7 @@ pub async fn renew(site: &Arc<Site>, member: MemberId, call: &Call) -> Stored<Re
         Ok(Reply::Pulse(pulse))
     });
     let (reply, attends) = future::join(beat, site.backend.attend(&site.cluster, member)).await;
+    strays::look_for(site, member);
     // This starts a watch again that has ended.
     site.watch(member, [], |_| true);
     // The beat itself may fail for want of the session.
@@ -106,7 +108,9 @@ pub async fn write(site: &Arc<Site>, batch: Batch) -> Stored<Reply> {
     let mut outcomes = Vec::new();
     let mut reply = Reply::Gone;
     for part in parts(&batch) {
+        let mut writing = Writing::begin(site, &part);
         reply = write_part(site, &part).await?;
+        writing.is_answered = true;
         let Reply::Written(written) = &mut reply else { return Ok(reply) };
         outcomes.append(&mut written.outcomes);
     }

@@ -18,6 +18,7 @@ mod draft;
 mod knowledge;
 mod members;
 mod site;
+mod strays;
 mod tables;
 mod tidying;
 

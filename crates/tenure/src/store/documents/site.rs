@@ -12,6 +12,7 @@ use tokio::task::AbortHandle;
 
 use super::backend::{Backend, Exchange, Found, Key};
 use super::bodies::LeaseBody;
+use super::strays::Doubts;
 use crate::basis::Hint;
 use crate::store::hints::Subscribers;
 use crate::{LeaseConfig, MemberId, Name, Token, lock};
@@ -44,6 +45,7 @@ pub struct Resident {
     pub granted: BTreeMap<Name, Token>,
     /// How many heartbeats it has begun.
     pub beats: usize,
+    pub doubts: Doubts,
     watching: BTreeMap<Key, Arc<Watch>>,
     heard_at: Instant,
 }
@@ -81,8 +83,8 @@ impl Site {
     }
 
     pub fn admit(&self, member: MemberId) {
-        let (granted, watching) = Default::default();
-        let resident = Resident { granted, beats: 0, watching, heard_at: Instant::now() };
+        let (granted, doubts, watching) = Default::default();
+        let resident = Resident { granted, beats: 0, doubts, watching, heard_at: Instant::now() };
         lock(&self.state).members.entry(member).or_insert(resident);
         self.is_unswept.store(true, Relaxed);
     }

@@ -100,13 +100,18 @@ pub async fn sweep(site: &Arc<Site>) -> Stored<Reply> {
     }
     site.is_unswept.store(true, Relaxed);
     let mut known = Knowledge::new(site, Style::Read, None);
-    for key in known.list_all(Folder::Stakes).await? {
-        let stakes: Option<StakesBody> = decode(&key, &known.found(&key))?;
-        if let (Key::Stakes(member), Some(StakesBody { ended: true, .. })) = (key, stakes) {
-            tokio::spawn(tidy(site.clone(), member));
+    let stakes = known.list_all(Folder::Stakes).await?;
+    let reply = known.run(|draft| draft.apply(&Call::Sweep)).await?;
+    for key in stakes {
+        let Key::Stakes(member) = key else { continue };
+        let site = site.clone();
+        if decode(&key, &known.found(&key))?.is_some_and(|stakes: StakesBody| stakes.ended) {
+            tokio::spawn(tidy(site, member));
+        } else if known.found(&Key::Member(member)).document.is_none() {
+            // An end was cut short. No beat is this high, so a member that is there stays.
+            tokio::spawn(async move { end(&site, member, Some(u64::MAX)).await });
         }
     }
-    let reply = known.run(|draft| draft.apply(&Call::Sweep)).await?;
     site.is_unswept.store(reply != Reply::Overdue(Vec::new()), Relaxed);
     Ok(reply)
 }
