@@ -78,6 +78,14 @@ fn ending_signals_reach_the_command_and_the_successor_follows(site: &Site) {
 }
 
 #[test]
+fn a_script_without_a_first_line_gets_any_number_of_arguments_and_only_its_own_lease() {
+    let site = Site::sqlite();
+    site.write("script", r"echo $#; tr '\0' '\n' < /proc/$$/environ | grep ^TENURE_LEASE=");
+    let line = "chmod +x script; TENURE_LEASE=outer tenure lock job -- ./script $(seq 20000)";
+    assert_eq!(site.shell(line).finish().exits(0).stdout, "20000\nTENURE_LEASE=job\n");
+}
+
+#[test]
 fn signals_that_the_command_survives_leave_it_running() {
     let site = Site::sqlite();
     let traps = "for it in HUP USR1 USR2 WINCH; do trap \"note $it\" $it; done";

@@ -66,6 +66,28 @@ async fn racing_commits_through_a_pooler_to_a_serializable_database_all_apply_an
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run cargo xtask test"]
+async fn a_scan_that_is_the_first_call_after_a_crash_has_the_new_epoch() {
+    for level in ["read committed", "serializable"] {
+        let url = shared_database();
+        let setting = format!("SET default_transaction_isolation = '{level}'");
+        psql(&url, &format!("ALTER DATABASE {} {setting}", database_name(&url))).unwrap();
+        let cluster = open(&url).await;
+        commit(&cluster, vec![put("k", "v")]).await;
+        let scan = async || match cluster.records(Request::Scan(Scan::key("k"))).await.unwrap() {
+            Answer::Page(page) => page,
+            other => panic!("{other:?}"),
+        };
+        let before = scan().await;
+        // All that a crash leaves of it.
+        psql(&url, "TRUNCATE tenure.canary").unwrap();
+        let after = scan().await;
+        assert!(after.epoch > before.epoch, "{level}");
+        assert_eq!((after.records.len(), after.records), (1, before.records));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run cargo xtask test"]
 async fn records_need_the_grant_of_calls() {
     let (owner, guest) = (shared_database(), shared_database());
     let (role, url) = (database_name(&guest), with_database(&guest, &owner).unwrap());

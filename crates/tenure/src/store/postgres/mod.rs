@@ -13,17 +13,21 @@ pub mod schema;
 
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use postgres_protocol::escape::escape_literal;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenure_libpq::Target;
 
-use self::pool::{CHANNEL_PREFIX, Link, Pool};
+use self::pool::{CHANNEL_PREFIX, Link, Pool, Size};
 use super::hints::Subscribers;
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
 use crate::records::Records;
 use crate::{Capability, MemberId, Name, StoreError, StoreErrorKind, StoreKind};
+
+const HEARTBEATS: Size = Size { most_idle: 1, most: 64, patience: Duration::ZERO };
+const WORK: Size = Size { most_idle: 4, most: 8, patience: Duration::from_millis(25) };
 
 pub struct Postgres {
     target: Target,
@@ -60,8 +64,8 @@ impl Postgres {
         let target = Target::parse(url)
             .map_err(|error| StoreError::new(StoreErrorKind::Config, error.to_string()))?;
         let subscribers = Arc::new(Subscribers::default());
-        let heartbeats = Pool::new(target.clone(), subscribers.clone(), 1, 64);
-        let work = Pool::new(target.clone(), subscribers.clone(), 4, 8);
+        let heartbeats = Pool::new(target.clone(), subscribers.clone(), HEARTBEATS);
+        let work = Pool::new(target.clone(), subscribers.clone(), WORK);
         work.with(async |link| schema::ensure(link).await).await?;
         Ok(Self { target, heartbeats, work, subscribers })
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::try_join3;
 use tenure_libpq::{ConnectErrorKind, Connection, Target};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Notify, Semaphore, oneshot};
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{AsyncMessage, Row, SimpleQueryMessage};
 
@@ -21,6 +21,9 @@ pub const CHANNEL_PREFIX: &str = "tenure_";
 
 /// A burst of short commands can fill a server for a moment.
 const CROWDED_PAUSE: Duration = Duration::from_millis(250);
+
+/// Waiting that long ago says nothing of the load now.
+const WAITS_COUNT_FOR: Duration = Duration::from_secs(1);
 
 /// One connection.
 pub struct Link {
@@ -77,11 +80,23 @@ pub struct Pool {
     subscribers: Arc<Subscribers>,
     idle: Arc<Idle>,
     slots: Semaphore,
+    size: Size,
+    /// How long calls have waited for a busy connection since the last was opened, and when one last did.
+    waited: Mutex<(Duration, Instant)>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Size {
+    pub most_idle: usize,
+    pub most: usize,
+    /// How long calls wait for busy connections, all told, before one opens another.
+    pub patience: Duration,
 }
 
 struct Idle {
     links: Mutex<Vec<Link>>,
     most: usize,
+    added: Notify,
 }
 
 impl Idle {
@@ -97,18 +112,24 @@ impl Idle {
         if links.len() > self.most {
             links.remove(0);
         }
+        self.added.notify_one();
+    }
+
+    async fn next(&self) -> Link {
+        loop {
+            match self.take() {
+                Some(link) => return link,
+                None => self.added.notified().await,
+            }
+        }
     }
 }
 
 impl Pool {
-    pub fn new(
-        target: Target,
-        subscribers: Arc<Subscribers>,
-        most_idle: usize,
-        most: usize,
-    ) -> Self {
-        let idle = Arc::new(Idle { links: Mutex::default(), most: most_idle });
-        Self { target, subscribers, idle, slots: Semaphore::new(most) }
+    pub fn new(target: Target, subscribers: Arc<Subscribers>, size: Size) -> Self {
+        let idle = Idle { links: Mutex::default(), most: size.most_idle, added: Notify::new() };
+        let (slots, waited) = (Semaphore::new(size.most), (Duration::ZERO, Instant::now()));
+        Self { target, subscribers, idle: Arc::new(idle), slots, size, waited: waited.into() }
     }
 
     /// Lends a connection to `work`. After an error or a drop it is closed, and so are the idle
@@ -118,7 +139,7 @@ impl Pool {
         work: impl AsyncFnOnce(&mut Link) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
         let _slot = self.slots.acquire().await;
-        let mut link = match self.idle.take() {
+        let mut link = match self.reuse().await {
             Some(link) => link,
             None => self.connect().await?,
         };
@@ -131,6 +152,29 @@ impl Pool {
 
     pub fn close_idle(&self) {
         lock(&self.idle.links).clear();
+    }
+
+    /// An idle connection, or a busy one that is soon done. A new one, with its first plans, takes as
+    /// long as dozens of calls, so the short burst of a failover is better off without.
+    async fn reuse(&self) -> Option<Link> {
+        let is_alone = self.slots.available_permits() + 1 == self.size.most;
+        let link = self.idle.take();
+        if link.is_some() || is_alone || self.size.patience.is_zero() {
+            return link;
+        }
+        let lately = |(total, at): (Duration, Instant)| {
+            if at.elapsed() < WAITS_COUNT_FOR { total } else { Duration::ZERO }
+        };
+        let (left, since) =
+            (self.size.patience.checked_sub(lately(*lock(&self.waited))), Instant::now());
+        let link = match left {
+            Some(left) => tokio::time::timeout(left, self.idle.next()).await.ok(),
+            None => None,
+        };
+        let mut waited = lock(&self.waited);
+        let total = if link.is_some() { lately(*waited) + since.elapsed() } else { Duration::ZERO };
+        *waited = (total, Instant::now());
+        link
     }
 
     /// An attempt outlives its caller, and serves the next. Otherwise a server that is slower to
