@@ -191,3 +191,15 @@ async fn a_list_goes_on_past_grants_whose_member_was_deleted() {
     by_hand.run(&format!("DELETE FROM tenure.members WHERE id = '{}'", gone.id)).await;
     assert_eq!(open(&url).await.leases().await.unwrap().len(), 1);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run cargo xtask test"]
+async fn the_next_token_is_above_a_new_epoch_however_soon_it_is_drawn() {
+    let url = tenure_lab::shared_database();
+    let (cluster, app) = (open(&url).await, App::connect(&url).await);
+    let lead = "SELECT base + nextval('tenure.numbers') - epoch FROM tenure.store";
+    for _ in 0..20 {
+        cluster.store().restored().await.unwrap();
+        assert_eq!(app.number(lead).await, 1);
+    }
+}

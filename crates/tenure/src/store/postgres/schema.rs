@@ -21,6 +21,8 @@ const FOUNDATION: &str = concat!(
 
 /// The rest. It replaces an older format's functions in place, which keeps their grants.
 const CURRENT: &str = concat!(
+    include_str!("sql/epochs.sql"),
+    "\n",
     include_str!("sql/leases.sql"),
     "\n",
     include_str!("sql/members.sql"),

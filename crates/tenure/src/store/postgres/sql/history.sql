@@ -8,21 +8,6 @@ CREATE MATERIALIZED VIEW tenure.birth AS SELECT gen_random_uuid() AS id;
 CREATE UNLOGGED TABLE tenure.canary (birth uuid NOT NULL, written_by xid NOT NULL);
 INSERT INTO tenure.canary SELECT id, pg_current_xact_id()::xid FROM tenure.birth;
 
-CREATE FUNCTION tenure.forget(known bigint) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    number bigint := nextval('tenure.numbers');
-BEGIN
-    UPDATE tenure.store
-    SET base = greatest(base + number, tenure.now(), epoch + 1, known + 1) - number,
-        epoch = greatest(base + number, tenure.now(), epoch + 1, known + 1)
-    WHERE known IS NULL OR epoch <= known;
-    IF NOT FOUND THEN
-        RETURN false;
-    END IF;
-    PERFORM pg_notify('tenure_' || id, '') FROM tenure.members WHERE id ~ '^[0-9a-f]{32}$';
-    RETURN true;
-END $$;
-
 CREATE FUNCTION tenure.check_history() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM FROM tenure.store FOR UPDATE;

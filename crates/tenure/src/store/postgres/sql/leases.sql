@@ -3,10 +3,6 @@
 -- A call's time goes mostly to starting its statements, so the usual cases run few. An assignment
 -- to "ignored" stands for PERFORM where time counts, since a plain expression starts none.
 
--- It has a row while there is no sign of lost history.
-CREATE OR REPLACE VIEW tenure.unbroken AS
-SELECT FROM tenure.canary WHERE written_by = xmin AND birth = (SELECT id FROM tenure.birth);
-
 CREATE OR REPLACE FUNCTION tenure.is_overdue(m tenure.members) RETURNS boolean LANGUAGE sql AS
 $$ SELECT tenure.age(m.beat_at) > m.duration $$;
 
