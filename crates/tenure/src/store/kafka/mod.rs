@@ -24,6 +24,8 @@ mod seat;
 mod session;
 mod settings;
 mod stakes;
+#[cfg(test)]
+mod tests;
 mod topics;
 mod writes;
 

@@ -13,7 +13,7 @@ use krafka::error::ErrorCode;
 use serde::{Deserialize, Serialize};
 
 use super::brokers::{Brokers, DELETE_RECORDS, FETCH, LIST_OFFSETS, Link, PRODUCE, Route};
-use super::errors::{Fallible, unreadable};
+use super::errors::{Fallible, config, unreadable};
 use crate::StoreError;
 
 const FETCH_BYTES: i32 = 1 << 20;
@@ -61,7 +61,11 @@ pub fn batch(records: impl IntoIterator<Item = Record>) -> RecordBatch {
 /// Writes outside any transaction, to all replicas.
 pub async fn append(brokers: &Brokers, route: &Route, record: Record) -> Fallible<Produced> {
     let mut link = brokers.leader(route).await?;
+    let is_keyless = record.key.is_none();
     let produced = link.produce(route, None, &batch([record])).await?;
+    if produced.code == ErrorCode::InvalidRecord && is_keyless {
+        return Err(config(format!("set cleanup.policy=delete on '{}'", route.topic)));
+    }
     link.check(produced.code, || format!("write to the topic '{}'", route.topic))?;
     Ok(produced)
 }

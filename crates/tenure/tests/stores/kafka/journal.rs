@@ -72,6 +72,9 @@ async fn a_topic_that_is_no_journal_of_this_format_is_refused() {
     shared.ask("create unstamped 1");
     assert!(refusal("unstamped").await.contains("LogAppendTime"));
 
+    shared.ask("create compacted 1 cleanup.policy=compact message.timestamp.type=LogAppendTime");
+    assert!(refusal("compacted").await.contains("cleanup.policy=delete"));
+
     let running = open(&shared.url("newer")).await;
     shared.ask("write newer stray origin console");
     assert_eq!(running.lease("x").await, Ok(None));

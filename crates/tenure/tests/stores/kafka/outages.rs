@@ -43,3 +43,22 @@ async fn a_restart_stops_nobody_and_a_restore_pauses_grants() {
     let findings = c.cluster().diagnose(config).await.unwrap();
     assert!(findings.iter().any(|it| it.check == "history" && it.advice.is_some()), "{findings:?}");
 }
+
+#[tokio::test]
+#[ignore = "needs Kafka: run cargo xtask test"]
+async fn three_brokers_keep_a_lease_through_the_loss_of_each() {
+    let mut kafka = Kafka::builder().cluster().start().unwrap();
+    let (a, b) = (join(&kafka.url(), "a", steady()).await, join(&kafka.url(), "b", steady()).await);
+    let kept = acquire(&a, "kept").await;
+    let findings = a.cluster().diagnose(steady()).await.unwrap();
+    assert!(findings.iter().all(|it| it.advice.is_none()), "{findings:?}");
+    let mut last = kept.token();
+    for index in 0..3 {
+        kafka.revive().unwrap();
+        kafka.kill_member(index).unwrap();
+        renews(&kept).await;
+        let guard = acquire(&b, "passed").await;
+        assert!(std::mem::replace(&mut last, guard.token()) < guard.token());
+        assert!(matches!(b.try_acquire("kept").await, Ok(Attempt::Busy(_))));
+    }
+}
