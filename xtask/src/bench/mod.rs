@@ -23,6 +23,7 @@ mod results;
 mod rig;
 mod rows;
 mod store_load;
+mod stores;
 mod takeover;
 mod trio;
 

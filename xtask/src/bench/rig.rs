@@ -53,6 +53,10 @@ impl Rig {
         Ok(url)
     }
 
+    pub fn inside(&self) -> &Inside {
+        &self.inside
+    }
+
     pub fn fresh_path(&self) -> PathBuf {
         self.inside.folder.join(format!("{:016x}", fastrand::u64(..)))
     }

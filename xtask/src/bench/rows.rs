@@ -10,9 +10,10 @@ use super::report::Figure;
 use super::rig::Rig;
 use super::{
     cron, frozen, growth, handover, idle_node, jms, lock, locks, many_leases, memory,
-    node_recovery, queues, store_load, takeover,
+    node_recovery, queues, store_load, stores, takeover,
 };
 use crate::sandbox::Sandbox;
+use crate::sql::StoreKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 pub enum Row {
@@ -34,6 +35,14 @@ pub enum Row {
     HandOffs,
     /// The same with 1 ms added to each round trip
     HandOffsFar,
+    /// Takeover, lock cycles beside the usual locks, and idle traffic, on MariaDB
+    Mysql,
+    /// The same on etcd
+    Etcd,
+    /// The same on ZooKeeper
+    Zookeeper,
+    /// The same on Kubernetes
+    Kubernetes,
     /// One member with 100,000 leases
     ManyLeases,
     /// Resident memory of wrapper and guard
@@ -90,6 +99,9 @@ impl Row {
             Self::LockCycles | Self::LockCyclesFar | Self::HandOffs | Self::HandOffsFar => {
                 tenure_lab::install(&["curator", "etcd-go"])
             }
+            Self::Etcd => tenure_lab::install(&["etcd-go"]),
+            Self::Zookeeper => tenure_lab::install(&["curator"]),
+            Self::Kubernetes => tenure_lab::install(&["kubernetes", "client-go"]),
             _ => Ok(()),
         }
     }
@@ -105,6 +117,10 @@ impl Row {
             Self::LockCyclesFar => locks::measure_cycles(rig, Far),
             Self::HandOffs => locks::measure_hand_offs(rig, Near),
             Self::HandOffsFar => locks::measure_hand_offs(rig, Far),
+            Self::Mysql => stores::measure(rig, StoreKind::Mysql),
+            Self::Etcd => stores::measure(rig, StoreKind::Etcd),
+            Self::Zookeeper => stores::measure(rig, StoreKind::Zookeeper),
+            Self::Kubernetes => stores::measure(rig, StoreKind::Kubernetes),
             Self::ManyLeases => many_leases::measure(rig),
             Self::Memory => memory::measure(rig),
             Self::NodeRecovery => node_recovery::measure(rig),

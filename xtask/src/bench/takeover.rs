@@ -97,9 +97,14 @@ impl Takeovers {
 fn take_over(poll: Duration, locker: impl Fn() -> Result<Command>) -> Result<(Duration, bool)> {
     let mut holder = Contender::spawn(locker()?)?;
     holder.started()?;
-    let mut standby = Contender::spawn(locker()?)?;
+    let standby = Contender::spawn(locker()?)?;
     // The kill falls anywhere between two of the standby's polls.
     thread::sleep(SETTLE + poll.mul_f64(fastrand::f64()));
+    kill(holder, standby)
+}
+
+/// The time until the standby's command starts, and whether the holder's was still running.
+pub fn kill(holder: Contender, mut standby: Contender) -> Result<(Duration, bool)> {
     let tree = holder.tree();
     let command = tree.last().context("the holder has ended")?;
 

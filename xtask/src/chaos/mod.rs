@@ -38,6 +38,7 @@ use self::fleet::Fleet;
 use self::host::Host;
 use self::journal::Journal;
 use self::leases::Leases;
+pub use self::network::Network;
 use self::nodes::Nodes;
 use self::operator::Operator;
 use self::queues::Queues;
