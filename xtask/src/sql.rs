@@ -144,10 +144,13 @@ impl Sql {
             }
             Self::Mysql { connection, runtime } => {
                 let mut connection = connection.borrow_mut();
-                let fenced =
-                    connection.exec_drop("CALL tenure_fence(?, ?, ?)", (lease, token, "default"));
+                let fenced = connection.exec_drop(tenure::fence::MYSQL, (lease, token, "default"));
                 match patiently(runtime, fenced)? {
-                    Err(mysql_async::Error::Server(error)) if error.state == "TN001" => Ok(false),
+                    Err(mysql_async::Error::Server(error))
+                        if error.state == tenure::fence::MYSQL_STALE =>
+                    {
+                        Ok(false)
+                    }
                     outcome => Ok(outcome.map(|()| true)?),
                 }
             }
