@@ -180,6 +180,9 @@ pub struct MariaDb {
 }
 
 impl MariaDb {
+    /// How long a [step of the clock](MariaDb::set_clock) may take to show.
+    pub const CLOCK_LAG: std::time::Duration = std::time::Duration::from_millis(1100);
+
     /// Starts a server with the usual settings.
     pub fn start() -> Result<Self> {
         Self::builder().start()
@@ -275,6 +278,11 @@ fn admin_url(port: u16, database: &str) -> String {
 fn spawn(folder: &Path, port: u16) -> Result<Server> {
     let mut arguments = clock::variables(folder);
     arguments.extend([
+        // The server reads the time too often for libfaketime to read its file each time.
+        "FAKETIME_NO_CACHE=0".to_owned(),
+        "FAKETIME_CACHE_DURATION=0".to_owned(),
+        // Linux shares processors out by session, and the server must not queue behind its clients.
+        "setsid".to_owned(),
         program("mysqld", "mariadbd").display().to_string(),
         format!("--defaults-file={}", folder.join("my.cnf").display()),
         format!("--port={port}"),

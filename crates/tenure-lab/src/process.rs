@@ -100,7 +100,9 @@ impl Server {
         log: &Path,
         last_resort: (&str, Signal),
     ) -> Result<Self> {
-        Self::spawn_with(command("setpriv"), program, arguments, log, last_resort)
+        // Linux shares processors out by session, and the server must not queue behind its clients.
+        let arguments = [&[program.display().to_string()], arguments].concat();
+        Self::spawn_with(command("setpriv"), Path::new("setsid"), &arguments, log, last_resort)
     }
 
     fn spawn_with(

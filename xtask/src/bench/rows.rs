@@ -43,6 +43,8 @@ pub enum Row {
     Zookeeper,
     /// The same on Kubernetes
     Kubernetes,
+    /// The same on Kafka
+    Kafka,
     /// One member with 100,000 leases
     ManyLeases,
     /// Resident memory of wrapper and guard
@@ -99,6 +101,7 @@ impl Row {
             Self::LockCycles | Self::LockCyclesFar | Self::HandOffs | Self::HandOffsFar => {
                 tenure_lab::install(&["curator", "etcd-go"])
             }
+            Self::Kafka => tenure_lab::install(&["kafka"]),
             Self::Etcd => tenure_lab::install(&["etcd-go"]),
             Self::Zookeeper => tenure_lab::install(&["curator"]),
             Self::Kubernetes => tenure_lab::install(&["kubernetes", "client-go"]),
@@ -121,6 +124,7 @@ impl Row {
             Self::Etcd => stores::measure(rig, StoreKind::Etcd),
             Self::Zookeeper => stores::measure(rig, StoreKind::Zookeeper),
             Self::Kubernetes => stores::measure(rig, StoreKind::Kubernetes),
+            Self::Kafka => stores::measure(rig, StoreKind::Kafka),
             Self::ManyLeases => many_leases::measure(rig),
             Self::Memory => memory::measure(rig),
             Self::NodeRecovery => node_recovery::measure(rig),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, bail};
 use tenure::Capability;
-use tenure_lab::{Etcd, KubeApi, MariaDb, Postgres, Server, ZooKeeper, program_folder};
+use tenure_lab::{Etcd, Kafka, KubeApi, MariaDb, Postgres, Server, ZooKeeper, program_folder};
 
 use super::clock::{self, WallClock};
 use crate::sandbox::{Inside, Sandbox};
@@ -63,7 +63,7 @@ impl Store {
             StoreKind::Etcd => other(Box::new(Etcd::start()?)),
             StoreKind::Zookeeper => other(Box::new(ZooKeeper::start()?)),
             StoreKind::Kubernetes => other(Box::new(KubeApi::start()?)),
-            StoreKind::Kafka => bail!("the lab has no Kafka server"),
+            StoreKind::Kafka => other(Box::new(Kafka::start()?)),
         };
         let counters_url =
             if kind.has(Capability::SqlFence) { url.clone() } else { file("counters.db") };
@@ -172,8 +172,12 @@ fn start_mariadb() -> Result<(String, Backend)> {
     let server = MariaDb::builder().setting("max_connections", "1000").false_clock().start()?;
     clock::prove(
         |offset| server.set_clock(offset.try_into()?),
-        || time_of(&server.url(), "SELECT UNIX_TIMESTAMP()"),
+        || {
+            std::thread::sleep(MariaDb::CLOCK_LAG);
+            time_of(&server.url(), "SELECT UNIX_TIMESTAMP()")
+        },
     )?;
+    std::thread::sleep(MariaDb::CLOCK_LAG);
     Ok((server.url(), Backend::MariaDb(server)))
 }
 

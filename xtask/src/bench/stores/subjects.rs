@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use tenure_lab::{Cycles, Etcd, KubeApi, MariaDb, Server, ZooKeeper};
+use tenure_lab::{Cycles, Etcd, Kafka, KubeApi, MariaDb, Server, ZooKeeper};
 
 use super::mysql;
 use crate::sql::{Sql, StoreKind};
@@ -44,6 +44,7 @@ impl Subject {
             StoreKind::Etcd => Self::etcd(),
             StoreKind::Zookeeper => Self::zookeeper(),
             StoreKind::Kubernetes => Self::kubernetes(),
+            StoreKind::Kafka => Self::kafka(),
             _ => bail!("{} has rows of its own", kind.name()),
         }
     }
@@ -99,6 +100,14 @@ impl Subject {
             let all = sum(&server.ask(0, "mntr")?, |line| line.starts_with("zk_packets_received"))?;
             Ok(all - own_questions.get())
         }))
+    }
+
+    fn kafka() -> Result<Self> {
+        let server = Kafka::start()?;
+        let url = server.url();
+        let count = move |cycles: Cycles| cycles.krabka(&server.hosts("CLIENT"));
+        let peer = Peer::new("krabka's protocol on Kafka's Java client", count);
+        Ok(Self { warm_up: JAVA_WARM_UP, ..Self::new(StoreKind::Kafka, url, peer) })
     }
 
     fn kubernetes() -> Result<Self> {

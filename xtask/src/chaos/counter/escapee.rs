@@ -33,10 +33,16 @@ impl Escapees {
             let (journal, stopping) = (Journal::open(journal.path())?, stopping.clone());
             let (mut writer, mut rng) = (Writer::new(url, fence, rng.fork()), rng.fork());
             threads.push(thread::spawn(move || {
+                let mut last = None;
                 while !stopping.load(Ordering::Relaxed) {
                     let Some(term) = running_term(&journal, lease)? else { continue };
-                    for _ in (0..rng.u32(5..40)).take_while(|_| !stopping.load(Ordering::Relaxed)) {
-                        write(&mut writer, &term, &journal)?;
+                    let older = last.replace(term.clone()).filter(|last| *last != term);
+                    for turn in
+                        (0..rng.u32(5..40)).take_while(|_| !stopping.load(Ordering::Relaxed))
+                    {
+                        // A counter that compares tokens can refuse one only after a newer one.
+                        let late = older.as_ref().filter(|_| (1..4).contains(&turn));
+                        write(&mut writer, late.unwrap_or(&term), &journal)?;
                     }
                 }
                 Ok(())
