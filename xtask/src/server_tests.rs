@@ -8,7 +8,7 @@ use crate::cargo;
 /// Tests that only need a database share these servers; those that break one start their own.
 pub fn run(arguments: &[String]) -> Result<()> {
     let postgres = Postgres::builder().setting("max_connections", "400").start()?;
-    let mariadb = MariaDb::start()?;
+    let mariadb = MariaDb::builder().setting("innodb_flush_log_at_trx_commit", "2").start()?;
     let mut test = cargo::command("test");
     test.arg("--workspace");
     // Ignored examples in the docs are not meant to run.
@@ -16,6 +16,10 @@ pub fn run(arguments: &[String]) -> Result<()> {
         test.arg("--tests");
     }
     test.args(arguments).args(["--", "--ignored"]);
+    // Most of the binary's tests take as long again on MariaDB, and tell little more.
+    if std::env::var_os("TENURE_TEST_MYSQL_ALL").is_none() {
+        test.args(["--skip", "mariadb_on_request"]);
+    }
     test.env("TENURE_TEST_MYSQL", mariadb.admin_url(""));
     cargo::finish(test.env("TENURE_TEST_POSTGRES", postgres.admin_url("postgres")))
 }

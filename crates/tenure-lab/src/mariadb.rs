@@ -230,10 +230,9 @@ impl MariaDb {
         clock::set(self.folder.path(), offset)
     }
 
-    /// Stops cleanly and starts again.
-    pub fn restart(&mut self) -> Result<()> {
-        self.end(Signal::TERM)?;
-        crate::Server::revive(self)
+    /// Shuts down cleanly, ending all connections.
+    pub fn stop(&mut self) -> Result<()> {
+        self.end(Signal::TERM)
     }
 
     fn end(&mut self, signal: Signal) -> Result<()> {

@@ -202,6 +202,7 @@ fn a_store_of_a_newer_format_is_refused(site: &Site) {
     site.tenure("leases").finish().exits(0);
     let (upgrade, read) = match site.sqlite_file() {
         Some(_) => ("UPDATE tenure.store SET format = 99", "SELECT format FROM tenure.store"),
+        None if site.is_mysql() => ("UPDATE tenure.basis SET format = 99", "CALL tenure.format()"),
         None => (
             "CREATE OR REPLACE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 99'",
             "SELECT tenure.format()",

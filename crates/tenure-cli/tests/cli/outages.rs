@@ -4,13 +4,13 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{
-    LONG, Outage, RENEWAL, Route, SHORT, Site, is_alive, on_both_stores, through_outages, until,
+    LONG, Outage, Route, SHORT, Site, is_alive, on_both_stores, renewal, through_outages, until,
 };
 
 on_both_stores!(
     a_cut_off_holder_gets_term_then_kill_before_anyone_else_starts,
     validity_ends_on_time_while_a_request_hangs,
-    one_stalled_renewal_costs_nothing,
+    one_stalled_renewal_costs_nothing + mariadb,
     a_renewal_that_arrives_a_whole_term_late_revives_nothing,
     a_lease_whose_row_is_deleted_stays_lost,
     a_standby_that_slept_through_its_turn_is_not_told_that_it_holds,
@@ -53,7 +53,7 @@ fn one_stalled_renewal_costs_nothing(site: &Site) {
     let first = site.began(1, "a");
     let _standby = site.standby("b", LONG);
     if let Route::Relay(relay) = &route {
-        relay.stall_next(RENEWAL);
+        relay.stall_next(renewal(relay));
         until("a heartbeat is held", || relay.stalled() == 1);
     } else {
         let _lock = site.write_lock();

@@ -21,6 +21,8 @@ fn no_error_repeats_a_password() {
         format!("postgres://me:{PASSWORD}%zz@/db?host={socket}"),
         format!("postgres://me:{PASSWORD}@/db?host={socket}"),
         format!("postgres:///db?host={socket}&password={PASSWORD}&sslmode=maybe"),
+        format!("mysql://me:{PASSWORD}@/db?socket={socket}"),
+        format!("mysql://me:a/{PASSWORD}@/db?socket={socket}"),
         format!("postgress://me:{PASSWORD}@/db"),
         format!("host={socket} password='{PASSWORD}"),
         format!("me:{PASSWORD}@/db"),

@@ -16,7 +16,7 @@ const SPRAWL: &str = r#"
 on_both_stores!(
     the_whole_tree_is_gone_before_the_release,
     what_a_finished_command_left_behind_is_gone_before_the_release,
-    a_killed_wrapper_leaves_no_orphan_and_its_successor_does_not_wait,
+    a_killed_wrapper_leaves_no_orphan_and_its_successor_does_not_wait + mariadb,
     a_frozen_wrapper_loses_its_command_in_time_and_then_stands_by,
     a_draining_leader_keeps_its_lease,
     a_hung_command_is_stopped_by_its_health_check,

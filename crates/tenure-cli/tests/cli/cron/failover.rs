@@ -8,7 +8,7 @@ use super::{GATED, NOTE, by_hand, ticking};
 use crate::harness::{SHORT, Site, is_alive, on_both_stores, until};
 
 on_both_stores!(
-    every_tick_is_accounted_for_when_nodes_are_killed,
+    every_tick_is_accounted_for_when_nodes_are_killed + mariadb,
     a_run_outlasts_the_store_unless_it_forbids_overlap,
 );
 

@@ -17,7 +17,7 @@ pub use self::journal::Run;
 pub use self::launch::Launch;
 pub use self::process::{Finished, Process, is_alive, is_stopped, parent_of, signal};
 pub use self::site::Site;
-pub use self::store::{RENEWAL, Route};
+pub use self::store::{Route, renewal};
 pub use self::terminal::Terminal;
 pub use self::tls::{TlsStream, over_tls};
 
@@ -40,10 +40,20 @@ pub fn until(what: &str, mut check: impl FnMut() -> bool) {
     wait_for(what, || check().then_some(()));
 }
 
-/// Makes a `sqlite` and a `postgres` test of each function that takes a [`Site`].
+/// Makes a test on each SQL store of each function that takes a [`Site`]. `cargo xtask test` runs
+/// the one on MariaDB only where `+ mariadb` follows the name, unless it is told to run all.
 macro_rules! on_both_stores {
-    ($($body:ident),+ $(,)?) => {$(
+    (@mariadb $body:ident $name:ident $($otherwise:ident)?) => {
+        #[test]
+        #[ignore = "needs MariaDB: run cargo xtask test"]
+        fn $name() {
+            super::$body(&$crate::harness::Site::mariadb());
+        }
+    };
+    ($($body:ident $(+ $mariadb:ident)?),+ $(,)?) => {$(
         mod $body {
+            $crate::harness::on_both_stores!(@mariadb $body $($mariadb)? mariadb_on_request);
+
             #[test]
             fn sqlite() {
                 super::$body(&$crate::harness::Site::sqlite());
@@ -87,6 +97,18 @@ macro_rules! through_outages {
                     if crash { server.crash() } else { server.stop() }.unwrap();
                     meanwhile();
                     server.start_again().unwrap();
+                });
+            }
+
+            #[test]
+            #[ignore = "needs MariaDB: run cargo xtask test"]
+            fn mariadb_on_request() {
+                use tenure_lab::Server;
+                let mut server = tenure_lab::MariaDb::start().unwrap();
+                super::$body(&Site::on(&server.url()), &mut |crash, meanwhile| {
+                    if crash { server.kill() } else { server.stop() }.unwrap();
+                    meanwhile();
+                    server.revive().unwrap();
                 });
             }
         }

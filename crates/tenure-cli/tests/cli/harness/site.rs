@@ -30,6 +30,11 @@ impl Site {
         Self::on(&tenure_lab::shared_database())
     }
 
+    /// Without TLS, so that a relay can tell the calls apart.
+    pub fn mariadb() -> Self {
+        Self::on(&(tenure_lab::shared_mysql_database() + "?ssl-mode=DISABLED"))
+    }
+
     pub fn on(url: &str) -> Self {
         // In memory, a commit does not wait for a disk that others keep busy.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();

@@ -12,8 +12,10 @@ use tenure_lab::Relay;
 
 use super::{PATIENCE, Site, is_stopped, signal, until};
 
-/// What every heartbeat to PostgreSQL contains.
-pub const RENEWAL: &[u8] = br#""verb":"renew""#;
+/// What every heartbeat through `relay` contains.
+pub fn renewal(relay: &Relay) -> &'static [u8] {
+    if relay.url().starts_with("mysql:") { b"tenure_renew(" } else { br#""verb":"renew""# }
+}
 
 /// One member's own way to the store.
 pub enum Route {
@@ -32,8 +34,15 @@ impl Site {
         self.url.strip_prefix("sqlite:").map(Path::new)
     }
 
+    pub fn is_mysql(&self) -> bool {
+        self.url.starts_with("mysql:")
+    }
+
     /// Runs one statement, with PostgreSQL's table names, and returns its first value.
     pub fn sql(&self, statement: &str) -> String {
+        if self.is_mysql() {
+            return tenure_lab::mysql(&self.url, &statement.replace("tenure.", "tenure_")).unwrap();
+        }
         let Some(file) = self.sqlite_file() else {
             return tenure_lab::psql(&self.url, statement).unwrap();
         };
@@ -109,7 +118,7 @@ impl Route {
     /// Holds the next heartbeat on its way, and all that follows it.
     pub fn freeze_in_mid_request(&self) {
         let Self::Relay(relay) = self else { return self.drop_traffic() };
-        relay.stall_next(RENEWAL);
+        relay.stall_next(renewal(relay));
         until("a heartbeat is held", || relay.stalled() > 0);
         relay.freeze();
     }

@@ -13,7 +13,7 @@ const SPRAWL: &str = r#"(setsid sh -c 'trap "" TERM; touch "$0"; exec sleep 600'
     await $TENURE_TOKEN; begin; idle"#;
 
 on_both_stores!(
-    the_work_of_a_killed_node_or_coordinator_moves_without_a_lapse,
+    the_work_of_a_killed_node_or_coordinator_moves_without_a_lapse + mariadb,
     a_guard_that_dies_with_its_node_leaves_no_proof,
     a_killed_guard_or_sentinel_is_replaced_and_harms_nothing_else,
     a_frozen_coordinator_loses_its_work_in_time_and_comes_back_without_it,

@@ -64,6 +64,7 @@ fn the_store_holds_no_command_and_no_variable(site: &Site) {
     site.await_event("'three' failed on a");
     let stored = site.sql(match site.sqlite_file() {
         Some(_) => "SELECT CAST(group_concat(key || value) AS blob) FROM tenure.records",
+        None if site.is_mysql() => "SELECT path, CONVERT(value USING latin1) FROM tenure.records",
         None => "SELECT string_agg(key || encode(value, 'escape'), ',') FROM tenure.records",
     });
     assert!(stored.contains("exactly-once") && stored.contains("exited with status 1"), "{stored}");

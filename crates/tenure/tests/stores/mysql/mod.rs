@@ -1,7 +1,12 @@
 //! The MySQL store, on MariaDB or on the MySQL in `TENURE_TEST_MYSQL_BIN`.
 
+mod access;
 mod conformance;
 mod fence;
+mod forgetting;
+mod servers;
+mod set_up;
+mod work;
 
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Opts, OptsBuilder};

@@ -19,7 +19,7 @@ on_both_stores!(
     a_pipeline_outlasts_each_node_in_turn,
     clients_wait_for_the_takeover_from_a_frozen_owner,
     clients_follow_when_the_failover_node_dies_in_its_takeover,
-    drain_and_failback_drop_no_connection,
+    drain_and_failback_drop_no_connection + mariadb,
     non_persistent_messages_outlast_a_move_but_not_a_crash,
 );
 

@@ -38,7 +38,7 @@ BEGIN
         RELEASE SAVEPOINT tenure_fence;
     END;
     CALL tenure_examine(TRUE, v_format, v_unbroken);
-    IF v_unbroken THEN
+    IF v_unbroken AND NOT {read only} THEN
         CALL tenure_hold(v_cluster, v_name, v_token, v_duration);
     END IF;
     IF v_duration IS NULL THEN
