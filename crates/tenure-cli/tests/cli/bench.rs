@@ -6,7 +6,10 @@ use crate::harness::{LONG, Site, Terminal, on_both_stores, until};
 
 const TABLES: [&str; 6] = ["clusters", "members", "leases", "standbys", "turns", "records"];
 
-on_both_stores!(it_measures_beside_a_holder_and_leaves_nothing, a_signal_leaves_nothing_either);
+on_both_stores!(
+    it_measures_beside_a_holder_and_leaves_nothing + mariadb,
+    a_signal_leaves_nothing_either
+);
 
 fn scratch_rows(site: &Site, table: &str) -> String {
     site.sql(&format!("SELECT count(*) FROM tenure.{table} WHERE cluster <> 'default'"))
@@ -23,9 +26,10 @@ fn it_measures_beside_a_holder_and_leaves_nothing(site: &Site) {
     // The bench uses this name too, in its own cluster.
     let holder = site.tenure("elect contended --ttl").arg(LONG).start();
     let token = holder.printed(1)["token"].as_u64().unwrap();
-    site.sql(
-        "INSERT INTO tenure.records (cluster, key, value, version) VALUES ('default', 'k', 'v', 1)",
-    );
+    site.sql(match site.is_mysql() {
+        true => "INSERT INTO tenure.records VALUES ('default', 'k', 1, 1, 'v')",
+        false => "INSERT INTO tenure.records (cluster, key, value, version) VALUES ('default', 'k', 'v', 1)",
+    });
 
     let results = site.tenure("bench --time 50ms --json").finish().exits(0).json();
     let measures = "heartbeat_median_ms heartbeat_slowest_ms lock_cycles concurrent_lock_cycles \

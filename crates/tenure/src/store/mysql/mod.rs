@@ -23,7 +23,7 @@ use self::link::{Dialer, Sets};
 use self::listener::Listener;
 use self::pool::{Loan, Pool};
 use self::target::Target;
-use self::wire::Results;
+use self::wire::{Results, literal};
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Outcome, Reply, async_trait};
 use crate::records::Records;
 use crate::{Capability, MemberId, Name, StoreError, StoreErrorKind, StoreKind};
@@ -107,6 +107,14 @@ impl Basis for MySql {
         if let Ok(cluster) = Name::new("default") {
             _ = self.call(&cluster, Call::End { member: crate::random_id(), beat: None }).await;
         }
+    }
+
+    async fn discard(&self, cluster: &Name) -> Result<(), StoreError> {
+        let statement =
+            format!("CALL tenure_dissolve({}, {})", schema::FORMAT, literal(cluster.as_str()));
+        let mut link = self.work.lend().await?;
+        let sets = link.query(&statement).await;
+        self.conclude::<Reply>(link, sets).await.map(drop)
     }
 
     fn capabilities(&self) -> &'static [Capability] {

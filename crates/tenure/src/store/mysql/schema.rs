@@ -76,9 +76,9 @@ const PHRASES: [(&str, &str); 17] = [
 ];
 
 /// What a user who runs Tenure must be allowed to execute.
-const ENTRIES: [&str; 14] = [
+const ENTRIES: [&str; 15] = [
     "format", "join", "renew", "write", "survey", "end", "sweep", "forget", "list", "ask", "turn",
-    "scan", "commit", "wake",
+    "scan", "commit", "dissolve", "wake",
 ];
 
 fn statements() -> String {

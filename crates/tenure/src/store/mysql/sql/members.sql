@@ -161,6 +161,17 @@ BEGIN
     SELECT {member info} FROM tenure_members m WHERE m.cluster = v_cluster AND {overdue} LIMIT 512;
 END//
 
+CREATE PROCEDURE IF NOT EXISTS tenure_dissolve(v_format INT, v_cluster VARBINARY(512)) {entry}
+BEGIN
+    DECLARE v_members BIGINT;
+    {on error}
+    CALL tenure_enter(v_format, TRUE);
+    SELECT COUNT(*) INTO v_members FROM tenure_members WHERE cluster = v_cluster;
+    DELETE FROM tenure_clusters WHERE cluster = v_cluster AND v_members = 0;
+    COMMIT;
+    SELECT IF(v_members = 0, '{"done":true}', '{"done":false}'), '';
+END//
+
 -- Interrupts the sleep of each listener, of 32 digits, that holds the named lock of its name.
 CREATE PROCEDURE IF NOT EXISTS tenure_wake(v_listeners MEDIUMBLOB) {entry}
 BEGIN
