@@ -243,6 +243,7 @@ impl MariaDb {
 /// The contents of the database of `url`, as SQL for [`mysql`]. `options` are for `mysqldump`.
 pub fn mysql_dump(url: &str, options: &[&str]) -> Result<String> {
     let mut dump = client(program("mysqldump", "mariadb-dump"), url)?;
+    dump.args(mysql_folder().map(|_| "--set-gtid-purged=OFF"));
     run(dump.args(["--single-transaction", "--hex-blob"]).args(options).arg(database_name(url)))
 }
 

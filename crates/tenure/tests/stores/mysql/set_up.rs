@@ -21,7 +21,8 @@ async fn twenty_first_starts_race_and_a_current_store_sees_no_ddl() {
 
     let relay = Relay::for_url(&url).unwrap();
     relay.stall_next(b"CREATE");
-    acquire(&join(&(relay.url() + "?ssl-mode=DISABLED"), "late", steady()).await, "x").await;
+    let late = join(&(relay.url() + "?ssl-mode=DISABLED"), "late", steady()).await;
+    drop(acquire(&late, "y").await);
     assert_eq!(relay.stalled(), 0);
 }
 
@@ -73,7 +74,7 @@ async fn an_administrator_sets_up_for_users_with_the_least_rights() {
     commit(&cluster, vec![put("k", "v")]).await;
     assert_eq!((records(&cluster, "").await.len(), cluster.leases().await.unwrap().len()), (1, 1));
     let heir = cluster.join("b", steady()).await.unwrap();
-    tokio::join!(acquire(&heir, "x"), async { member.leave().await.unwrap() });
+    let _next = tokio::join!(acquire(&heir, "x"), async { member.leave().await.unwrap() });
     cluster.store().restored().await.unwrap();
 
     mysql(&admin, &format!("REVOKE EXECUTE ON PROCEDURE tenure_list FROM {runner}")).unwrap();

@@ -84,11 +84,11 @@ body: BEGIN
         END IF;
         {next item}
         IF v_start IS NOT NULL THEN
-            SET v_second = CONCAT(v_start, v_second), v_start = NULL;
+            SET v_second = CONCAT(v_start, v_second), v_second_size = LENGTH(v_second), v_start = NULL;
         END IF;
         CASE v_kind
         WHEN 'p' THEN
-            INSERT INTO tenure_records VALUES (v_cluster, v_first, v_version, LENGTH(v_second), v_second)
+            INSERT INTO tenure_records VALUES (v_cluster, v_first, v_version, v_second_size, v_second)
             ON DUPLICATE KEY UPDATE version = v_version, size = VALUES(size), value = VALUES(value);
         WHEN 'e' THEN
             SELECT MAX(version) = v_number INTO v_holds FROM tenure_records WHERE cluster = v_cluster AND path = v_first;
