@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use mysql_async::prelude::Queryable;
 use tenure::LeaseConfig;
-use tenure::records::{Commit, MAX_COMMIT_BYTES, Request};
+use tenure::records::{Commit, Request};
 use tenure_lab::{Relay, shared_mysql_database};
 
 use super::{Client, Puppet};
@@ -71,14 +71,14 @@ async fn a_client_that_freezes_within_a_large_commit_holds_nobody_up() {
     let url = shared_mysql_database();
     let (relay, other) = (Relay::for_url(&url).unwrap(), open(&url).await);
     let frozen = open(&(relay.url() + "?ssl-mode=DISABLED")).await;
-    let largest: Vec<_> = (0..=250).cycle().take(MAX_COMMIT_BYTES).collect();
-    let writes = vec![put("k", largest.clone())];
-    relay.stall_next(b"@tenure_part_2");
+    let large: Vec<_> = (0..=250).cycle().take(4 << 20).collect();
+    let writes = vec![put("k", large.clone())];
+    relay.stall_next(b"CALL tenure_commit");
     let request = Request::Commit(Commit { writes: writes.clone(), ..Commit::default() });
     tokio::spawn(async move { frozen.records(request).await });
-    until("a part is held", async || relay.stalled() == 1).await;
+    until("the parts are sent, and the call is held", async || relay.stalled() == 1).await;
     commit(&other, writes).await;
-    assert!(records(&other, "k").await[0].value == largest);
+    assert!(records(&other, "k").await[0].value == large);
 }
 
 /// The holder's next heartbeat is minutes away, and it waits for nothing, so it does not poll.
