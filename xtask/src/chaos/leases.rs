@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 
-use super::LEASE_DURATION;
 use super::counter::{Counters, Plant};
 use super::journal::Journal;
 use super::store::Store;
@@ -18,12 +17,17 @@ const LEASES: [(&str, f64); 3] = [("run", 1.0), ("lock", 0.0), ("mixed", 0.5)];
 pub struct Leases {
     counters: Counters,
     plant: Option<Plant>,
+    lease: Duration,
 }
 
 impl Leases {
     pub fn start(store: &Store, journal: &Journal, plant: Option<Plant>, rng: Rng) -> Result<Self> {
         let leases = LEASES.map(|(lease, _)| lease).into();
-        Ok(Self { counters: Counters::start(leases, store, journal, plant, rng)?, plant })
+        Ok(Self {
+            counters: Counters::start(leases, store, journal, plant, rng)?,
+            plant,
+            lease: store.lease(),
+        })
     }
 }
 
@@ -35,11 +39,13 @@ impl Workload for Leases {
     fn member(&self, _: usize, role: usize, rng: &mut Rng) -> Vec<OsString> {
         let (lease, share_of_run) = LEASES[role];
         let (verb, life) = match self.plant {
-            Some(Plant::Overlap) => ("lock --on-loss finish", Some("--life=6s".into())),
+            Some(Plant::Overlap) => {
+                ("lock --on-loss finish", Some(format!("--life={:?}", self.lease * 3)))
+            }
             _ if rng.f64() < share_of_run => ("run", None),
             _ => ("lock", Some(format!("--life={}ms", rng.u32(50..3000)))),
         };
-        let ttl = tenure::format_duration(LEASE_DURATION);
+        let ttl = tenure::format_duration(self.lease);
         let mut arguments = words(&format!("{verb} {lease} --ttl {ttl} --stop-timeout 400ms --"));
         arguments.extend(self.counters.worker(rng.u32(..)));
         arguments.extend(life.map(OsString::from));

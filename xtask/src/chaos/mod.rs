@@ -55,8 +55,8 @@ const LEASE_DURATION: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(20);
 /// How long a lab without faults may take to show progress.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// How long the kinds of fault that have hit too seldom are dealt again, after the time is up.
-const OVERTIME: Duration = Duration::from_secs(20);
+/// For how many leases the kinds of fault that have hit too seldom are dealt again, after the time is up.
+const OVERTIME: u32 = 20;
 /// A workload that has not done enough stays under faults for at most this many times as long.
 const MOST_STRETCH: u32 = 10;
 /// The folder with the history and the logs.
@@ -163,7 +163,9 @@ fn experiment(options: &Options, inside: &Inside) -> Result<bool> {
         schedule.step(&mut lab)?;
         lab.tick()?;
     }
-    while !schedule.shortfalls(faulty).is_empty() && elapsed(&lab) < faulty + OVERTIME {
+    while !schedule.shortfalls(faulty).is_empty()
+        && elapsed(&lab) < faulty + lab.store.lease() * OVERTIME
+    {
         schedule.catch_up(&mut lab, faulty)?;
         lab.tick()?;
     }

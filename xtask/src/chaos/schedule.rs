@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use fastrand::Rng;
 
+use super::Lab;
 use super::faults::{Fault, Injected};
-use super::{LEASE_DURATION, Lab};
 
 /// The longest pause between the starts of two faults, in milliseconds.
 const LONGEST_GAP: u64 = 1200;
@@ -102,7 +102,7 @@ impl Schedule {
             self.next_at = now + Duration::from_millis(100);
             return Ok(false);
         };
-        let length = fault.length(LEASE_DURATION, &mut self.aim);
+        let length = fault.length(lab.store.lease(), &mut self.aim);
         lab.journal.note(format!("fault {fault} ({}) for {length:.1?}", injected.detail))?;
         self.active.push(Active { fault, injected, until: now + length });
         self.next_at = now + Duration::from_millis(self.aim.u64(..LONGEST_GAP));

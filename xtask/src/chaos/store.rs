@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 use tenure::Capability;
 use tenure_lab::{Etcd, Kafka, KubeApi, MariaDb, Postgres, Server, ZooKeeper, program_folder};
 
+use super::LEASE_DURATION;
 use super::clock::{self, WallClock};
 use crate::sandbox::{Inside, Sandbox};
 use crate::sql::{Sql, StoreKind};
@@ -72,6 +73,11 @@ impl Store {
 
     pub fn kind(&self) -> StoreKind {
         self.kind
+    }
+
+    /// How long a lease lasts. Kafka takes several requests for each step, and is slow when new.
+    pub fn lease(&self) -> Duration {
+        LEASE_DURATION * if self.kind == StoreKind::Kafka { 2 } else { 1 }
     }
 
     /// From the lab's own network, no network fault touches it.

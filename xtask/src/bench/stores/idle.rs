@@ -14,7 +14,9 @@ use crate::bench::rig::Rig;
 use crate::chaos::Network;
 use crate::process::run;
 
-const HEARTBEATS: u32 = 3;
+const HEARTBEATS: u32 = 5;
+/// One writes the member's beat, and one keeps up what other clients go by: a session or a Lease.
+const REQUESTS_IN_A_HEARTBEAT: u32 = 2;
 /// For the guards to connect.
 const SETTLE: Duration = Duration::from_secs(1);
 
@@ -47,9 +49,9 @@ pub fn measure(rig: &Rig, subject: &Subject) -> Result<Vec<Figure>> {
     if requests.is_some() {
         let figure = Figure::new(format!("requests of holder and standby {what}"), both);
         // A heartbeat can fall on both edges of the time.
-        let holds = both <= f64::from(2 * (heartbeats + 1));
+        let holds = both <= f64::from(2 * REQUESTS_IN_A_HEARTBEAT * (heartbeats + 1));
         figures.push(match kind.has(Capability::Watches) {
-            true => figure.target("one each for a heartbeat", holds),
+            true => figure.target("only heartbeats, of two requests each", holds),
             false => figure,
         });
     }

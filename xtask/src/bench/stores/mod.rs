@@ -7,7 +7,7 @@ mod subjects;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tenure::LeaseConfig;
 
 use self::subjects::Subject;
@@ -19,7 +19,6 @@ use crate::process::{run, wait_until};
 use crate::sql::StoreKind;
 
 const TAKEOVERS: usize = 7;
-const TASKS: usize = 64;
 
 pub fn measure(rig: &Rig, kind: StoreKind) -> Result<Vec<Figure>> {
     let subject = Subject::start(kind)?;
@@ -61,8 +60,9 @@ fn wait_for_standby(rig: &Rig, url: &str, lease: &str) -> Result<()> {
 fn cycles(rig: &Rig, subject: &Subject) -> Result<Vec<Figure>> {
     let (round, rounds, mut figures) = (rig.round() / 2, rig.rounds(), Vec::new());
     let warm_up = rig.size(subject.warm_up, Duration::from_millis(200));
+    let many = format!("{} tasks with their own names", subject.tasks);
     // The most clients first, since they warm the server's compiler best.
-    for (clients, who) in [(TASKS, "64 tasks with their own names"), (1, "1 client")] {
+    for (clients, who) in [(subject.tasks, many.as_str()), (1, "1 client")] {
         let cycles = tenure_lab::Cycles { clients, names: clients, warm_up, round, rounds };
         let theirs = subject.peers.iter().map(|peer| (peer.count)(cycles));
         let theirs = theirs.collect::<Result<Vec<_>>>()?;
@@ -70,6 +70,7 @@ fn cycles(rig: &Rig, subject: &Subject) -> Result<Vec<Figure>> {
         let ours = (0..rounds).map(|_| locks::cycles(&subject.url, clients, round));
         let ours = rates(ours.collect::<Result<_>>()?);
         for (peer, theirs) in subject.peers.iter().zip(theirs) {
+            ensure!(theirs.iter().any(|rate| *rate > 0.0), "{} finished no cycle", peer.name);
             let what = format!("lock cycles on {}, {who}", subject.kind.name());
             let figure = Figure::rates(what, &ours, peer.name, &rates(theirs));
             figures.push(if peer.is_durable { figure.at_least(1.0) } else { figure });

@@ -21,7 +21,8 @@ pub const ROW: [&str; 2] = [
      WHERE name = ? AND (NOT held OR until < now(6))",
     "UPDATE locks SET held = false WHERE name = ? AND held",
 ];
-pub const NAMED_LOCK: [&str; 2] = ["SELECT GET_LOCK(?, 10)", "SELECT RELEASE_LOCK(?)"];
+pub const NAMED_LOCK: [&str; 2] =
+    ["SELECT GET_LOCK(CONCAT('lock', ?), 10)", "SELECT RELEASE_LOCK(CONCAT('lock', ?))"];
 
 /// Each client has a connection and a name of its own.
 pub fn count(url: &str, statements: [&'static str; 2], cycles: Cycles) -> Result<Vec<f64>> {

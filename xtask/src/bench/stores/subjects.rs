@@ -17,6 +17,8 @@ pub struct Subject {
     pub kind: StoreKind,
     pub url: String,
     pub warm_up: Duration,
+    /// How many clients cycle at once.
+    pub tasks: usize,
     pub peers: Vec<Peer>,
     /// How many requests it has had from others, if it tells.
     pub requests: Option<Box<dyn Fn() -> Result<f64>>>,
@@ -50,7 +52,7 @@ impl Subject {
     }
 
     fn new(kind: StoreKind, url: String, peer: Peer) -> Self {
-        Self { kind, url, warm_up: WARM_UP, peers: vec![peer], requests: None }
+        Self { kind, url, warm_up: WARM_UP, tasks: 64, peers: vec![peer], requests: None }
     }
 
     fn counting(self, requests: impl Fn() -> Result<f64> + 'static) -> Self {
@@ -107,7 +109,8 @@ impl Subject {
         let url = server.url();
         let count = move |cycles: Cycles| cycles.krabka(&server.hosts("CLIENT"));
         let peer = Peer::new("krabka's protocol on Kafka's Java client", count);
-        Ok(Self { warm_up: JAVA_WARM_UP, ..Self::new(StoreKind::Kafka, url, peer) })
+        // Each of the peer's is a consumer and two producers, which are slow to start.
+        Ok(Self { warm_up: JAVA_WARM_UP, tasks: 16, ..Self::new(StoreKind::Kafka, url, peer) })
     }
 
     fn kubernetes() -> Result<Self> {
