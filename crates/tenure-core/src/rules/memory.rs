@@ -40,6 +40,11 @@ impl MemoryState {
         let cluster = self.clusters.entry(cluster.clone()).or_default();
         MemoryTables { store: &mut self.store, cluster }
     }
+
+    /// Drops all the rows of `cluster`.
+    pub fn discard(&mut self, cluster: &Name) {
+        self.clusters.remove(cluster);
+    }
 }
 
 fn grants<'a>(rows: impl Iterator<Item = &'a LeaseRow>, member: MemberId) -> Vec<(Name, Token)> {

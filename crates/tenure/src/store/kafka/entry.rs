@@ -27,6 +27,8 @@ pub enum Entry {
     },
     Step(Step),
     Part(Part),
+    /// Drops what is left of a scratch cluster.
+    Discard(Name),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

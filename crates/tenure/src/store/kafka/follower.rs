@@ -52,6 +52,15 @@ struct Place {
     next: i64,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Fetch {
+    /// Reads the last batch again, to see that it is still there. The others follow such a one on
+    /// its connection, and to a leader of the same epoch.
+    Checking,
+    Onward,
+    Waiting,
+}
+
 impl<F: Fold> Follower<F> {
     pub fn new(brokers: Arc<Brokers>, topic: &str, partition: i32, fold: F) -> Self {
         let progress = Progress { fold, place: Place::default(), topic_id: None, is_whole: false };
@@ -95,7 +104,16 @@ impl<F: Fold> Follower<F> {
     pub async fn catch_up(&self) -> Fallible<()> {
         let route = self.route().await?;
         let mut link = self.brokers.leader(&route).await?;
-        while !self.advance(&mut link, &route, Duration::ZERO).await? {}
+        self.read_to_end(&mut link, &route).await
+    }
+
+    /// Only the first fetch goes back: an answer ends with its segment, so one that starts at the
+    /// last batch may bring nothing else.
+    async fn read_to_end(&self, link: &mut Link<'_>, route: &Route) -> Fallible<()> {
+        let mut fetch = Fetch::Checking;
+        while !self.advance(link, route, fetch).await? {
+            fetch = Fetch::Onward;
+        }
         Ok(())
     }
 
@@ -118,7 +136,7 @@ impl<F: Fold> Follower<F> {
 
         let route = self.route().await?;
         let mut link = self.brokers.leader(&route).await?;
-        while !self.advance(&mut link, &route, Duration::ZERO).await? {}
+        self.read_to_end(&mut link, &route).await?;
         let _flag = Lowered(&self.is_tailing);
         self.is_tailing.store(true, Ordering::Relaxed);
         loop {
@@ -129,7 +147,7 @@ impl<F: Fold> Follower<F> {
             };
             tokio::select! {
                 biased;
-                result = self.advance(&mut link, &route, LONG_POLL) => result?,
+                result = self.advance(&mut link, &route, Fetch::Waiting) => result?,
                 () = overtaken => return Err(StoreError::timed_out()),
             };
             *backoff = Backoff::default();
@@ -137,12 +155,10 @@ impl<F: Fold> Follower<F> {
     }
 
     /// One fetch. Returns whether it reached the end.
-    ///
-    /// One that does not wait reads the last batch again, to see that it is still there. Those that
-    /// wait follow such a one on its connection, and to a leader of the same epoch.
-    async fn advance(&self, link: &mut Link<'_>, route: &Route, wait: Duration) -> Fallible<bool> {
+    async fn advance(&self, link: &mut Link<'_>, route: &Route, fetch: Fetch) -> Fallible<bool> {
         let from = lock(&self.progress).place;
-        let expected = from.last.filter(|_| wait.is_zero());
+        let expected = from.last.filter(|_| fetch == Fetch::Checking);
+        let wait = if fetch == Fetch::Waiting { LONG_POLL } else { Duration::ZERO };
         let fetched = link.fetch(route, expected.map_or(from.next, |it| it.offset), wait).await?;
         let Some(fetched) = fetched.filter(|it| expected.is_none() || !it.batches.is_empty())
         else {

@@ -29,6 +29,10 @@ const CLOCK_LIFE: Duration = Duration::from_secs(60);
 /// A reading that is behind the last by less than this is late, and the clock has not stepped.
 const CLOCK_JITTER: WallTime = 50_000;
 
+/// How long a call may wait for the snapshot that it began. Its process may be about to exit, and
+/// there may be no other.
+const SNAPSHOT_WAIT: Duration = Duration::from_millis(250);
+
 const PART_BYTES: usize = 256 * 1024;
 
 pub struct Journal {
@@ -140,18 +144,26 @@ impl Journal {
         queues: Vec<Name>,
     ) -> Fallible<Answer> {
         self.prepare().await?;
+        let is_urgent = call.is_heartbeat() || matches!(call, Call::Write(_));
         let answer = self.step(cluster, call, queues).await?;
         if self.follower.peek(|replica| replica.wants_snapshot())
             && !self.is_snapshotting.swap(true, Ordering::Relaxed)
         {
             let journal = self.clone();
-            tokio::spawn(async move {
+            let snapshot = tokio::spawn(async move {
                 // A later write tries again, and `doctor` reports a right that is missing.
                 _ = journal.snapshot().await;
                 journal.is_snapshotting.store(false, Ordering::Relaxed);
             });
+            if !is_urgent {
+                _ = tokio::time::timeout(SNAPSHOT_WAIT, snapshot).await;
+            }
         }
         Ok(answer)
+    }
+
+    pub async fn discard(&self, cluster: &Name) -> Fallible<()> {
+        self.append(&Entry::Discard(cluster.clone())).await
     }
 
     async fn step(&self, cluster: &Name, call: Call, queues: Vec<Name>) -> Fallible<Answer> {

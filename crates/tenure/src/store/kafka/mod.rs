@@ -168,6 +168,10 @@ impl Basis for Kafka {
         _ = tokio::join!(follower.catch_up(), follower.catch_up());
     }
 
+    async fn discard(&self, cluster: &Name) -> Fallible<()> {
+        self.parts.journal.discard(cluster).await
+    }
+
     async fn diagnose(&self) -> Fallible<Vec<Finding>> {
         self.examine().await
     }

@@ -98,7 +98,7 @@ impl Replica {
     pub fn snapshot(&mut self) -> Fallible<Snapshot> {
         let text = serde_json::to_string(self.state()?).expect("the state is plain data");
         let after = self.last.expect("a state comes from an entry");
-        Ok(Snapshot { after, text, previous: self.since.offset })
+        Ok(Snapshot { after, text, previous: self.since.offset.min(after.offset) })
     }
 
     fn enter(&mut self, mark: Mark, time: WallTime, entry: Entry) {
@@ -119,6 +119,9 @@ impl Replica {
                 self.since = SinceSnapshot { offset, time, size, entries: 0, bytes: 0 };
             }
             Entry::Part(part) => self.since.size = part.text.len() * part.count,
+            Entry::Discard(cluster) => {
+                self.state.iter_mut().for_each(|state| state.tables.discard(&cluster));
+            }
             Entry::Begin { .. } => {}
         }
     }

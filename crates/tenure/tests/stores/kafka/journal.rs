@@ -99,3 +99,27 @@ async fn the_doctor_reads_the_settings_of_the_topics() {
     let expected = [("durability", Level::Problem), ("retention", Level::Warning), one_replica];
     assert_eq!(findings("careless").await, expected);
 }
+
+#[tokio::test]
+#[ignore = "needs Kafka: run cargo xtask test"]
+async fn a_scratch_cluster_leaves_nothing_in_the_state() {
+    let shared = shared();
+    let scratch = Store::open(&shared.url("scratch")).await.unwrap().scratch();
+    let (cluster, hour) = (scratch.cluster().clone(), Duration::from_secs(3600));
+    assert!(cluster.take_turn("x", hour).await.unwrap());
+    scratch.remove().await.unwrap();
+    assert!(cluster.take_turn("x", hour).await.unwrap(), "the turn was kept");
+}
+
+#[tokio::test]
+#[ignore = "needs Kafka: run cargo xtask test"]
+async fn a_journal_is_read_across_its_segments() {
+    let shared = shared();
+    shared.ask("create rolled 1 message.timestamp.type=LogAppendTime segment.ms=1");
+    let (writer, hour) = (open(&shared.url("rolled")).await, Duration::from_secs(3600));
+    for number in 0..8 {
+        pause(5).await;
+        assert!(writer.take_turn(number.to_string(), hour).await.unwrap());
+    }
+    assert!(!open(&shared.url("rolled")).await.take_turn("7", hour).await.unwrap());
+}
