@@ -20,6 +20,10 @@ pub fn run(arguments: &[String]) -> Result<()> {
     if std::env::var_os("TENURE_TEST_MYSQL_ALL").is_none() {
         test.args(["--skip", "mariadb_on_request"]);
     }
+    // It starts five brokers in all, so it runs only when a filter names it.
+    if !arguments.iter().any(|argument| argument.contains("three_brokers")) {
+        test.args(["--skip", "three_brokers"]);
+    }
     test.env("TENURE_TEST_MYSQL", mariadb.admin_url(""));
     cargo::finish(test.env("TENURE_TEST_POSTGRES", postgres.admin_url("postgres")))
 }

@@ -45,7 +45,7 @@ async fn a_restart_stops_nobody_and_a_restore_pauses_grants() {
 }
 
 #[tokio::test]
-#[ignore = "needs Kafka: run cargo xtask test"]
+#[ignore = "needs Kafka: run cargo xtask test three_brokers"]
 async fn three_brokers_keep_a_lease_through_the_loss_of_each() {
     let mut kafka = Kafka::builder().cluster().start().unwrap();
     let (a, b) = (join(&kafka.url(), "a", steady()).await, join(&kafka.url(), "b", steady()).await);
