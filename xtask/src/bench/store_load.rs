@@ -19,7 +19,7 @@ const NODES: [usize; 2] = [10, 50];
 const SERVICES: [usize; 2] = [50, 1000];
 /// A server process may keep its counts to itself for ten seconds.
 const FLUSH: Duration = Duration::from_secs(11);
-const WINDOW: Duration = Duration::from_secs(10);
+const WINDOW: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(120);
 /// How much more load twenty times the services may bring, and still count as none.
 pub const TOLERANCE: f64 = 1.25;
