@@ -53,15 +53,29 @@ pub fn measure(rig: &Rig) -> Result<Vec<Figure>> {
             let mut grow = Command::new(std::env::current_exe()?);
             grow.args(["grow", what, &count.to_string(), &postgres.fresh_database()?]);
             Ok(serde_json::from_str(&run(&mut grow)?)?)
-        })?);
+        }));
     }
-    figures.extend(compare(rig, "queues", 100, queues::growth::queues)?);
-    figures.extend(compare(rig, "waiting messages", 100_000, queues::growth::backlog)?);
-    figures.extend(compare(rig, "connections", 100, queues::growth::connections)?);
+    figures.extend(compare(rig, "queues", 100, queues::growth::queues));
+    figures.extend(compare(rig, "waiting messages", 100_000, queues::growth::backlog));
+    figures.extend(compare(rig, "connections", 100, queues::growth::connections));
     Ok(figures)
 }
 
+/// Work that breaks down at some size has outgrown its target, and the rest is still measured.
 fn compare(
+    rig: &Rig,
+    what: &str,
+    usual: usize,
+    cost: impl Fn(&Rig, usize) -> Result<Cost>,
+) -> Vec<Figure> {
+    try_compare(rig, what, usual, cost).map(Vec::from).unwrap_or_else(|error| {
+        eprintln!("{error:#}");
+        let figure = Figure::new(format!("time for {error}"), "**failed**");
+        vec![figure.target(format!("within {LIMIT} times"), false)]
+    })
+}
+
+fn try_compare(
     rig: &Rig,
     what: &str,
     usual: usize,
