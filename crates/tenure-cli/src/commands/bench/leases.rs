@@ -13,10 +13,11 @@ use crate::failure::Result;
 const MOST_CYCLES: usize = 20_000;
 const MOST_HEARTBEATS: usize = 200;
 
-/// The default timings, but for far more heartbeats.
+/// Timings for many heartbeats. The long duration keeps a slow call from being repeated sooner
+/// than usual, since a late copy of a join would bring the member back after it has left.
 pub fn eager_config() -> tenure::Result<LeaseConfig> {
-    let usual = LeaseConfig::default();
-    Ok(LeaseConfig::new(usual.duration(), Duration::from_millis(20), usual.challenge_stagger())?)
+    let stagger = LeaseConfig::default().challenge_stagger();
+    Ok(LeaseConfig::new(Duration::from_secs(100), Duration::from_millis(20), stagger)?)
 }
 
 /// In rising order, and at least one.
@@ -49,7 +50,7 @@ pub async fn cycles(pace: &Pace, member: &Member, tasks: usize) -> Result<f64> {
         };
         Ok(try_join_all((0..tasks).map(task)).await?.into_iter().sum())
     };
-    // The first burst opens connections, and waits out any pause in grants.
+    // The first burst opens connections.
     pace.watch(burst()).await?;
     Ok(pace.repeat("lock cycles", MOST_CYCLES, burst).await?.per_second())
 }

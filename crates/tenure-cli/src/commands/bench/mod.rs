@@ -78,14 +78,16 @@ fn progress_bar(measures: u64) -> ProgressBar {
 
 impl Trial {
     async fn measure(&mut self, pace: &Pace, has_queues: bool) -> Result<Results> {
-        let eager = self.join(leases::eager_config()?).await?;
-        let heartbeats = leases::heartbeats(pace, &eager).await?;
-        eager.leave().await?;
-
         let mut members = Vec::new();
         for _ in 0..CONTENDERS {
             members.push(self.join(LeaseConfig::default()).await?);
         }
+        // Any pause in grants lasts for the cluster's longest lease, so it is waited out first.
+        pace.watch(async { Ok(members[0].acquire("lock-0").await?.release().await?) }).await?;
+        let eager = self.join(leases::eager_config()?).await?;
+        let heartbeats = leases::heartbeats(pace, &eager).await?;
+        eager.leave().await?;
+
         let alone = leases::cycles(pace, &members[0], 1).await?;
         let together = leases::cycles(pace, &members[0], TASKS).await?;
         let hand_offs = leases::hand_offs(pace, &members).await?;
