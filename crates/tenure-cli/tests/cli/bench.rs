@@ -66,24 +66,53 @@ fn a_signal_leaves_nothing_either(site: &Site) {
     }
 }
 
+/// The first run also sets the store up, so it is the second that must add nothing to `contents`.
+#[cfg(any(feature = "etcd", feature = "kubernetes", feature = "zookeeper"))]
+fn leaves_nothing_in(server: &dyn tenure_lab::Server, contents: impl Fn() -> String) {
+    let site = Site::on(&server.url());
+    let run = || {
+        let results = site.tenure("bench --time 10ms --json").finish().exits(0).json();
+        assert!(results["hand_offs"].as_f64().unwrap() > 0.0 && results["queue_sends"].is_null());
+        contents()
+    };
+    assert_eq!(run(), run());
+}
+
 #[test]
 #[cfg(feature = "etcd")]
 #[ignore = "needs etcd: run cargo xtask test"]
-fn a_store_without_records_has_no_queue_rates_and_keeps_nothing() {
-    use tenure_lab::{Etcd, Server};
-
-    let etcd = Etcd::start().unwrap();
-    let site = Site::on(&etcd.url());
-    let keys = || {
+fn nothing_is_left_in_etcd() {
+    let etcd = tenure_lab::Etcd::start().unwrap();
+    leaves_nothing_in(&etcd, || {
         let keys = etcd.etcdctl().args(["get", "--prefix", "", "--keys-only"]).output().unwrap();
         assert!(keys.status.success(), "{keys:?}");
         String::from_utf8(keys.stdout).unwrap()
-    };
-    site.tenure("lock first -- true").finish().exits(0);
-    let before = keys();
-    let results = site.tenure("bench --time 50ms --json").finish().exits(0).json();
-    assert!(results["hand_offs"].as_f64().unwrap() > 0.0 && results["queue_sends"].is_null());
-    assert_eq!(keys(), before);
+    });
+}
+
+#[test]
+#[cfg(feature = "zookeeper")]
+#[ignore = "needs ZooKeeper: run cargo xtask test"]
+fn nothing_is_left_in_zookeeper() {
+    let zookeeper = tenure_lab::ZooKeeper::start().unwrap();
+    leaves_nothing_in(&zookeeper, || {
+        let figures = zookeeper.ask(0, "mntr").unwrap();
+        figures.lines().find(|line| line.starts_with("zk_znode_count")).unwrap().to_owned()
+    });
+}
+
+#[test]
+#[cfg(feature = "kubernetes")]
+#[ignore = "needs kube-apiserver: run cargo xtask test"]
+fn nothing_is_left_in_kubernetes() {
+    let api = tenure_lab::KubeApi::start().unwrap();
+    leaves_nothing_in(&api, || {
+        let path = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
+        let list: serde_json::Value =
+            serde_json::from_str(&api.request("GET", path, "").unwrap()).unwrap();
+        let leases = list["items"].as_array().unwrap();
+        leases.iter().map(|lease| lease["metadata"]["name"].to_string()).collect()
+    });
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod clock;
 mod commits;
 mod connection;
 mod diagnose;
+mod discard;
 mod errors;
 mod latches;
 mod layout;
@@ -134,6 +135,10 @@ impl Backend for ZooKeeper {
 
     fn leave(&self, cluster: &Name, member: MemberId) {
         lock(&self.0.sessions).remove(&(cluster.clone(), member));
+    }
+
+    async fn discard(&self, cluster: &Name) -> Stored<()> {
+        self.0.discard(cluster).await
     }
 
     async fn is_quiet(&self, cluster: &Name) -> bool {
