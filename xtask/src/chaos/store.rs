@@ -75,9 +75,10 @@ impl Store {
         self.kind
     }
 
-    /// How long a lease lasts. Kafka takes several requests for each step, and is slow when new.
+    /// How long a lease lasts. Two servers need so much processor time that they would miss a short one.
     pub fn lease(&self) -> Duration {
-        LEASE_DURATION * if self.kind == StoreKind::Kafka { 2 } else { 1 }
+        let is_heavy = matches!(self.kind, StoreKind::Kafka | StoreKind::Kubernetes);
+        LEASE_DURATION * if is_heavy { 2 } else { 1 }
     }
 
     /// From the lab's own network, no network fault touches it.
