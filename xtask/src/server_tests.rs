@@ -1,7 +1,7 @@
 //! The tests that plain `cargo test` leaves out.
 
 use anyhow::Result;
-use tenure_lab::{MariaDb, Postgres};
+use tenure_lab::{MariaDb, Postgres, ZooKeeper};
 
 use crate::cargo;
 
@@ -9,6 +9,7 @@ use crate::cargo;
 pub fn run(arguments: &[String]) -> Result<()> {
     let postgres = Postgres::builder().setting("max_connections", "400").start()?;
     let mariadb = MariaDb::builder().setting("innodb_flush_log_at_trx_commit", "2").start()?;
+    let zookeeper = ZooKeeper::start()?;
     let mut test = cargo::command("test");
     test.arg("--workspace");
     // Ignored examples in the docs are not meant to run.
@@ -24,6 +25,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     if !arguments.iter().any(|argument| argument.contains("three_brokers")) {
         test.args(["--skip", "three_brokers"]);
     }
+    test.env("TENURE_TEST_ZOOKEEPER", zookeeper.hosts());
     test.env("TENURE_TEST_MYSQL", mariadb.admin_url(""));
     cargo::finish(test.env("TENURE_TEST_POSTGRES", postgres.admin_url("postgres")))
 }

@@ -1,8 +1,19 @@
 //! What every command that joins a cluster logs of its member.
 
-use tenure::{Member, MemberEvent, format_duration};
+use tenure::{LeaseConfig, Member, MemberEvent, format_duration};
 
 use crate::log;
+
+/// Says so if the store gave `member` a shorter duration than it `wanted`.
+pub fn log_timings(member: &Member, wanted: LeaseConfig) {
+    if member.config().duration() < wanted.duration() {
+        log::info(format!(
+            "the store's sessions are too short for a ttl of {}, so it is {}",
+            format_duration(wanted.duration()),
+            format_duration(member.config().duration())
+        ));
+    }
+}
 
 pub fn log_event(event: &MemberEvent) {
     match event {

@@ -43,4 +43,4 @@ pub use server::Server;
 pub use tools::install;
 pub use url::{database_name, with_database};
 pub use wait::wait_until;
-pub use zookeeper::{ZooKeeper, ZooKeeperBackup, ZooKeeperBuilder};
+pub use zookeeper::{ZooKeeper, ZooKeeperBackup, ZooKeeperBuilder, shared_zookeeper};

@@ -108,6 +108,13 @@ impl Elector {
         Ok(line.split_terminator('\t').skip(1).map(String::from).collect())
     }
 
+    /// Curator only: the id of the leader.
+    pub fn leader(&mut self) -> Result<String> {
+        const LED_BY: &str = "led by\t";
+        self.order("leader")?;
+        Ok(self.next(LED_BY, |line| line.starts_with(LED_BY))?.split_off(LED_BY.len()))
+    }
+
     /// Leaves the election cleanly, and keeps running.
     pub fn resign(&mut self) -> Result<()> {
         self.order("resign")?;

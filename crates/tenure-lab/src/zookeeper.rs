@@ -194,6 +194,18 @@ impl Server for ZooKeeper {
     }
 }
 
+/// The `host:port` of the server that `cargo xtask test` runs, and a path on it that nothing uses.
+///
+/// # Panics
+///
+/// If `TENURE_TEST_ZOOKEEPER` is not set.
+#[track_caller]
+pub fn shared_zookeeper() -> (String, String) {
+    let host = std::env::var("TENURE_TEST_ZOOKEEPER");
+    let host = host.expect("TENURE_TEST_ZOOKEEPER is not set: run cargo xtask test");
+    (host, format!("/test-{:016x}", fastrand::u64(..)))
+}
+
 fn ask(address: &str, word: &str) -> Result<String> {
     let mut stream = TcpStream::connect(address)?;
     // A server that is starting may accept a connection and never answer it.

@@ -6,7 +6,7 @@ use tenure::{Election, Member, Name, Status, Token};
 use crate::args::Elect;
 use crate::failure::{self, Result};
 use crate::http::Listener;
-use crate::membership::{leave, log_event};
+use crate::membership::{leave, log_event, log_timings};
 use crate::output;
 use crate::settings::Settings;
 use crate::signals::Signals;
@@ -25,6 +25,7 @@ pub async fn elect(settings: &Settings, elect: Elect) -> Result<u8> {
     let election = Election::under(&elect.path, &elect.group)?;
     let listener = Listener::for_probes(elect.http, &settings.file)?;
     let member = settings.open().await?.join(&settings.label, elect.ttl.config).await?;
+    log_timings(&member, elect.ttl.config);
     let _serving = listener.map(|it| it.serve_probes(&member, election.lease())).transpose()?;
     let result = stand(&member, &election, elect.value.as_deref()).await;
     leave(&member).await;

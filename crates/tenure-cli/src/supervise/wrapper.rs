@@ -12,7 +12,7 @@ use super::protocol::{Brief, Ending, Order, Place, Report};
 use super::{Plan, terminal, tree};
 use crate::failure::{self, Failure, Result};
 use crate::log;
-use crate::membership::{leave, log_event};
+use crate::membership::{leave, log_event, log_timings};
 use crate::settings::Settings;
 use crate::signals::Signals;
 
@@ -50,6 +50,12 @@ impl Wrapper {
         let join = cluster.join_with(label, options.work_outlives_process());
         let member = self.wait(async { Ok(join.await?) }).await?;
         self.member = Some((member.clone(), member.events()));
+        log_timings(&member, config);
+        // The guard counts its deadlines back from the end of validity, in parts of the duration.
+        if member.config().duration() != self.brief.plan.policy.duration {
+            self.brief.plan.policy.duration = member.config().duration();
+            self.replace_guard(false).await?;
+        }
         self.name_member();
         Ok(member)
     }

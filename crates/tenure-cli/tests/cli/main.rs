@@ -18,3 +18,4 @@ mod secrets;
 mod settings;
 mod supervision;
 mod terminal;
+mod zookeeper;

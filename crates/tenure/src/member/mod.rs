@@ -63,7 +63,7 @@ pub enum Attempt {
 impl MemberOptions {
     /// What [`Cluster::join`] uses.
     pub fn new(config: LeaseConfig) -> Self {
-        Self { config, notice: config.duration(), work_outlives_process: false }
+        Self { config, notice: Duration::ZERO, work_outlives_process: false }
     }
 
     /// How long a lease stays valid after an operator asks for it. At least one duration, which is

@@ -94,6 +94,11 @@ impl Backend for ZooKeeper {
         self.0.clock.now()
     }
 
+    /// Tokens start at the time, however many elections have raised the zxid.
+    fn first_base(&self) -> i64 {
+        self.now() - self.0.history.latest_zxid()
+    }
+
     fn identity(&self) -> Option<String> {
         self.0.history.unrecorded_break()
     }

@@ -12,8 +12,8 @@ import org.apache.curator.retry.RetryForever;
 /**
  * A LeaderLatch participant: {@code Latch HOSTS PATH ID SESSION_MS [USER:PASSWORD]}.
  *
- * <p>It prints "leader" and "follower" as it changes, and obeys the lines "participants", "resign"
- * and "join".
+ * <p>It prints "leader" and "follower" as it changes, and obeys the lines "participants", "leader",
+ * "resign" and "join".
  */
 public final class Latch implements LeaderLatchListener {
     public static void main(String[] arguments) throws Exception {
@@ -39,6 +39,7 @@ public final class Latch implements LeaderLatchListener {
                 case "participants" -> System.out.println(latch.getParticipants().stream()
                         .map(Participant::getId)
                         .collect(Collectors.joining("\t", "participants\t", "")));
+                case "leader" -> System.out.println("led by\t" + latch.getLeader().getId());
                 case "resign" -> {
                     latch.close(LeaderLatch.CloseMode.NOTIFY_LEADER);
                     System.out.println("resigned");
