@@ -27,6 +27,9 @@ const HEAD_START: Duration = Duration::from_millis(250);
 /// No connection is given up for a shorter silence.
 const LEAST_PATIENCE: Duration = Duration::from_secs(1);
 
+/// A silent host is tried again for twice as long, up to this.
+const LONGEST_TRY: Duration = Duration::from_secs(4);
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Open,
@@ -59,31 +62,38 @@ impl Spawn for Catch {
 }
 
 impl Connection {
-    /// Connects to whichever host answers, starting at `first`. It fails once all have refused.
+    /// Connects to whichever host answers, starting at `first`. It fails once none is left to wait for.
     pub async fn dial(
         connector: Connector,
         hosts: &[String],
         first: usize,
         asked: Duration,
     ) -> Result<Self, Error> {
-        let mut untried: VecDeque<_> = (0..hosts.len()).collect();
+        let mut untried: VecDeque<_> = (0..hosts.len()).map(|it| (it, LEAST_PATIENCE)).collect();
         untried.rotate_left(first % hosts.len());
         let (mut attempts, mut failed) = (FuturesUnordered::new(), Vec::new());
-        let attempt = |host: usize| {
+        let attempt = |(host, limit): (usize, Duration)| {
             let opening = Self::open(connector.clone(), &hosts[host], host, asked);
-            async move { (host, opening.await) }
+            async move { (host, limit, timeout(limit, opening).await) }
         };
         loop {
             attempts.extend(untried.pop_front().map(attempt));
-            match timeout(HEAD_START, attempts.next()).await {
-                Ok(None) => return Err(Error::NoHosts),
-                Ok(Some((_, Ok(connection)))) => return Ok(connection),
-                Ok(Some((_, Err(error @ (Error::SessionExpired | Error::AuthFailed))))) => {
+            let Ok(next) = timeout(HEAD_START, attempts.next()).await else {
+                // While one hangs, the others may elect a leader without it.
+                untried.extend(failed.drain(..));
+                continue;
+            };
+            match next.ok_or(Error::NoHosts)? {
+                (.., Ok(Ok(connection))) => return Ok(connection),
+                (.., Ok(Err(error @ (Error::SessionExpired | Error::AuthFailed)))) => {
                     return Err(error);
                 }
-                Ok(Some((host, Err(_)))) => failed.push(host),
-                // While one hangs, the others may elect a leader without it.
-                Err(_) => untried.extend(failed.drain(..)),
+                (host, limit, Ok(Err(_))) => failed.push((host, limit)),
+                // A server that is starting may take a connection and never answer it.
+                (host, limit, Err(_)) if limit < LONGEST_TRY => {
+                    untried.push_back((host, limit * 2))
+                }
+                (.., Err(_)) => {}
             }
         }
     }

@@ -3,17 +3,23 @@
 use std::collections::BTreeMap;
 use std::future::pending;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{OptionFuture, join};
 use futures_util::{FutureExt, StreamExt, stream};
+use tokio::time::{Instant, timeout_at};
 use zookeeper_client::{AddWatchMode, EventType, PersistentWatcher, WatchedEvent};
 
 use super::Ensemble;
 use super::connection::Connection;
-use super::layout::{parent, told_by};
+use super::layout::told_by;
 use crate::Name;
 use crate::basis::BoxStream;
-use crate::store::documents::{Found, Key};
+use crate::store::documents::{Found, Key, Ticket};
+
+/// A line that moves fast would have every standby read at every step. So one with tickets still
+/// ahead of it reads this much later.
+const DEFERRAL: Duration = Duration::from_millis(20);
 
 struct Watch {
     ensemble: Arc<Ensemble>,
@@ -22,6 +28,8 @@ struct Watch {
     connection: Arc<Connection>,
     document: (String, PersistentWatcher),
     latch: Option<(String, PersistentWatcher)>,
+    /// The tickets before the first of this process's own.
+    ahead: Vec<String>,
 }
 
 enum Change {
@@ -59,11 +67,26 @@ impl Watch {
         let ((document, latch), read) = join(added, read).await;
         let (document, latch) = (document?, latch.map_or(Some(None), |it| it.map(Some))?);
         let (_, first) = read.ok()?.pop()?;
-        Some((Self { ensemble, cluster, key, connection, document, latch }, first))
+        let mut watch = Self { ensemble, cluster, key, connection, document, latch, ahead: vec![] };
+        watch.note_place(&first);
+        Some((watch, first))
+    }
+
+    fn note_place(&mut self, found: &Found) {
+        let is_own = |ticket: &Ticket| self.ensemble.session(&self.cluster, ticket.id).is_some();
+        let place = found.tickets.iter().position(is_own).unwrap_or(0);
+        self.ahead = found.tickets[..place].iter().map(|ticket| ticket.handle.clone()).collect();
     }
 
     async fn next(&mut self) -> Option<Found> {
         let mut change = self.change().await?;
+        let due = Instant::now() + DEFERRAL;
+        while !self.ahead.is_empty()
+            && let Ok(later) = timeout_at(due, self.change()).await
+            && Instant::now() < due
+        {
+            change = later?;
+        }
         // One read serves all the changes so far.
         while let Some(later) = self.change().now_or_never() {
             change = later?;
@@ -75,7 +98,7 @@ impl Watch {
         let seen = ensemble.look(connection, cluster, [key.clone()]).await.ok()?;
         let mut found =
             ensemble.complete(connection, cluster, seen, &BTreeMap::new()).await.ok()?;
-        found.pop().map(|(_, found)| found)
+        found.pop().map(|(_, found)| found).inspect(|found| self.note_place(found))
     }
 
     /// `None` once the connection has closed.
@@ -83,8 +106,13 @@ impl Watch {
         loop {
             let in_latch = async {
                 let Some((path, watcher)) = &mut self.latch else { return pending().await };
+                let event = watcher.changed().await;
+                let child = event.path.strip_prefix(path.as_str())?.strip_prefix('/')?;
+                if event.event_type == EventType::NodeDeleted {
+                    self.ahead.retain(|ticket| ticket != child);
+                }
                 // Other latches may lie below it.
-                (parent(&watcher.changed().await.path) == path).then_some(Change::Untold)
+                (!child.contains('/')).then_some(Change::Untold)
             };
             let change = tokio::select! {
                 biased;

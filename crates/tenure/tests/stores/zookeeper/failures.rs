@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure::{Attempt, Clock, Guard, LeaseConfig, Member};
+use tenure::{Attempt, Clock, Guard, LeaseConfig, Member, Store, StoreErrorKind};
 use tenure_lab::{Relay, Server, ZooKeeper};
 
 use super::Place;
@@ -62,6 +62,18 @@ async fn a_frozen_host_blocks_no_other() {
     relays[0].heal();
     relays[1].blackhole();
     keeps(&member, &held).await;
+}
+
+#[tokio::test]
+#[ignore = "needs ZooKeeper: run cargo xtask test"]
+async fn a_connection_that_is_taken_and_never_answered_is_made_again() {
+    let place = Place::new().await;
+    let relay = Relay::to(&place.host).unwrap();
+    let url = format!("zk://me:secret@{}{}", relay.address(), place.path);
+    relay.stall_next(b"me:secret");
+    open(&url).await;
+    relay.blackhole();
+    assert_fails(Store::open(&url).await, StoreErrorKind::Unreachable, "cannot reach");
 }
 
 #[tokio::test]

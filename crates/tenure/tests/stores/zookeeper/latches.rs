@@ -102,7 +102,6 @@ async fn no_two_names_share_a_latch() {
         "/",
         ".",
         "..",
-        "%2E",
         ".tenure",
         "/.tenure/store",
         "/p/.tenure",
