@@ -31,7 +31,8 @@ admin.enableServer=false
 /// How to set ZooKeeper up.
 #[derive(Default)]
 pub struct ZooKeeperBuilder {
-    ensemble: bool,
+    /// How many servers elect a leader. None does on its own.
+    voters: usize,
     settings: String,
     properties: Vec<String>,
 }
@@ -39,8 +40,14 @@ pub struct ZooKeeperBuilder {
 impl ZooKeeperBuilder {
     /// Three servers instead of one.
     pub fn ensemble(mut self) -> Self {
-        self.ensemble = true;
+        self.voters = 3;
         self
+    }
+
+    /// One server that elects itself at each start, as an ensemble does.
+    pub fn ensemble_of_one(mut self) -> Self {
+        self.voters = 1;
+        self.setting("standaloneEnabled", "false")
     }
 
     /// Adds a line to `zoo.cfg`, which overrides the lab's own.
@@ -57,10 +64,10 @@ impl ZooKeeperBuilder {
 
     /// Starts the servers and waits until each serves clients.
     pub fn start(self) -> Result<ZooKeeper> {
-        let size = if self.ensemble { 3 } else { 1 };
+        let size = self.voters.max(1);
         let members = (0..size).map(|_| Member::new(3)).collect::<Result<Vec<_>>>()?;
         let mut settings = format!("{SETTINGS}{}", self.settings);
-        for (id, member) in (1..).zip(&members).filter(|_| self.ensemble) {
+        for (id, member) in (1..).zip(&members).take(self.voters) {
             settings += &format!("server.{id}=127.0.0.1:{}:{}\n", member.port(1), member.port(2));
         }
         for (id, member) in (1..).zip(&members) {

@@ -4,9 +4,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Instant;
 
+use serde::Deserialize;
 use tenure_core::rules::WallTime;
 
+use crate::basis::Epoch;
 use crate::lock;
+use crate::store::documents::{Found, Key};
 
 pub struct ServerClock {
     started: Instant,
@@ -41,6 +44,7 @@ impl ServerClock {
 #[derive(Default)]
 pub struct History {
     latest_zxid: AtomicI64,
+    latest_epoch: AtomicI64,
     unrecorded_break: Mutex<Option<String>>,
 }
 
@@ -66,8 +70,18 @@ impl History {
         lock(&self.unrecorded_break).clone()
     }
 
-    /// Takes the store's document, as a commit has left it.
-    pub fn note_recorded(&self, body: &[u8]) {
-        lock(&self.unrecorded_break).take_if(|it| String::from_utf8_lossy(body).contains(&*it));
+    /// A break is on record once this process, or any other, has started an epoch.
+    pub fn note_found(&self, key: &Key, found: &Found) {
+        #[derive(Deserialize)]
+        struct Recorded {
+            epoch: Epoch,
+            identity: Option<String>,
+        }
+        if let (Key::Store, Some(document)) = (key, &found.document)
+            && let Ok(Recorded { epoch, identity }) = serde_json::from_slice(&document.body)
+        {
+            let is_later = self.latest_epoch.fetch_max(epoch.0, Relaxed) < epoch.0;
+            lock(&self.unrecorded_break).take_if(|it| is_later || identity.as_ref() == Some(it));
+        }
     }
 }

@@ -101,7 +101,7 @@ impl Multi<'_> {
             None => self.place(path.clone(), body, CreateMode::Persistent)?,
         }
         let stamp = match (&write.key, seen) {
-            (Key::Member(_), Some(seen)) => layout::telling_stamp(seen, body),
+            (Key::Member(_), Some(_)) => layout::telling_stamp(&write.seen, body),
             _ => layout::stamp(),
         };
         self.create(format!("{path}/{stamp}"), &[], CreateMode::Persistent).map(|()| stamp)
@@ -133,8 +133,9 @@ impl Ensemble {
                     let stat = stat_of(&results)?;
                     self.clock.note(sent, stat.mtime);
                     self.history.note(before, stat.mzxid);
-                    let issued = issued(&exchange.writes, &made, &results, stat.mzxid);
-                    let mut found = self.written(&exchange.writes, made, stat.mzxid);
+                    let revision = connection.revision(stat.mzxid);
+                    let issued = issued(&exchange.writes, &made, &results, revision);
+                    let mut found = self.written(&exchange.writes, made, stat.mzxid, revision);
                     found.retain(|(key, _)| !reads.contains(key));
                     let read = async { self.complete(connection, cluster, seen?, &issued).await };
                     found.extend(read.await.map_err(after_commit)?);
@@ -147,19 +148,19 @@ impl Ensemble {
                     (source, (Act::Write, self.layout.home.clone()))
                 }
             };
-            let lacks_parent = act == Act::Create || path == self.layout.home;
-            match error {
-                Error::NoNode if lacks_parent && attempts.next().is_some() => {
-                    multi.parents.insert(self.layout.home.clone());
+            let lacks_mark = parent(&path) == self.layout.count();
+            match (&error, act) {
+                (Error::NoNode, _) if lacks_mark && attempts.next().is_some() => {
+                    self.greet(connection).await?;
+                }
+                (Error::NoNode, Act::Create) if attempts.next().is_some() => {
                     try_join_all(multi.parents.iter().map(|it| self.make(connection, it))).await?;
                 }
-                Error::NodeExists | Error::NoNode
-                    if error == Error::NodeExists || !lacks_parent =>
-                {
+                (Error::NodeExists, _) | (Error::NoNode, Act::Read | Act::Delete) => {
                     let found = self.complete(connection, cluster, seen?, &BTreeMap::new()).await?;
                     return Ok(Exchanged { applied: false, found });
                 }
-                Error::SessionMoved | Error::SessionExpired => {
+                (Error::SessionMoved | Error::SessionExpired, _) => {
                     connection.end();
                     return Err(self.failure(error, act, &path));
                 }
@@ -197,16 +198,12 @@ impl Ensemble {
         let (writer, (steps, parents)) = (connection.client.new_multi_writer(), Default::default());
         let mut multi = Multi { writer, rights, steps, parents, bytes: 0 };
         let mut fill = || {
+            multi.set(lock(&connection.count).mark.clone(), &[])?;
             for (key, seen) in &exchange.checks {
                 multi.require(self.layout.document(cluster, key), seen)?;
             }
             let made = exchange.writes.iter().map(|write| self.add(&mut multi, cluster, write));
-            let made = made.collect::<Result<Vec<_>, _>>()?;
-            // Only this step is answered with the commit's zxid and time.
-            if multi.steps.iter().all(|(act, _)| *act != Act::Write) {
-                multi.set(self.layout.home.clone(), &[])?;
-            }
-            Ok(made)
+            made.collect::<Result<Vec<_>, _>>()
         };
         let made = fill().map_err(|error| self.failure(error, Act::Create, &self.layout.home))?;
         if multi.bytes > MAX_BYTES {
@@ -243,15 +240,20 @@ impl Ensemble {
     }
 
     /// What the commit `zxid` left under the keys that it wrote.
-    fn written(&self, writes: &[Write], made: Vec<Made>, zxid: i64) -> Vec<(Key, Found)> {
+    fn written(
+        &self,
+        writes: &[Write],
+        made: Vec<Made>,
+        zxid: i64,
+        revision: i64,
+    ) -> Vec<(Key, Found)> {
         let found = |(write, Made { stamp, .. }): (&Write, Made)| {
-            if let (Key::Store, Some(body)) = (&write.key, &write.body) {
-                self.history.note_recorded(body);
-            }
-            let document = write.body.clone().map(|body| Document { body, revision: zxid, stamp });
+            let document = write.body.clone().map(|body| Document { body, revision, stamp });
             let mut tickets = write.seen.tickets.clone();
             tickets.retain(|ticket| !write.withdraw.contains(ticket));
-            (write.key.clone(), Found { document, tickets, as_of: zxid })
+            let found = Found { document, tickets, as_of: zxid };
+            self.history.note_found(&write.key, &found);
+            (write.key.clone(), found)
         };
         writes.iter().zip(made).map(found).collect()
     }

@@ -19,6 +19,7 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use zookeeper_client::{Client, Connector, Error, SessionState};
 
+use super::count::Count;
 use crate::{Clock, lock};
 
 /// How long a host has to itself before the next is tried beside it.
@@ -46,6 +47,7 @@ pub struct Connection {
     pub asked: Duration,
     /// A zxid that its server has reached.
     pub reached: AtomicI64,
+    pub count: Mutex<Count>,
     answers: AtomicU64,
     /// When the last request that was answered began.
     heard_at: Mutex<Moment>,
@@ -128,8 +130,8 @@ impl Connection {
             // Before the task is dropped: a watcher that is polled after that panics.
             own.send_replace(Stage::Ended);
         });
-        let (reached, answers) = Default::default();
-        Ok(Self { client, host, asked, reached, answers, heard_at: began.into(), stage })
+        let (reached, count, answers) = Default::default();
+        Ok(Self { client, host, asked, reached, count, answers, heard_at: began.into(), stage })
     }
 
     /// Waits for `request`. If the server answers nothing for long, that ends the connection.
@@ -150,6 +152,10 @@ impl Connection {
                 Err(_) => {}
             }
         }
+    }
+
+    pub fn revision(&self, zxid: i64) -> i64 {
+        lock(&self.count).revision(zxid)
     }
 
     pub fn answers(&self) -> u64 {

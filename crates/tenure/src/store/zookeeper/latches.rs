@@ -109,7 +109,7 @@ impl Ensemble {
         let results = connection.ask(reader.commit()).await.map_err(failure)?;
         let mut tickets = Vec::new();
         for (&child, result) in children.iter().zip(results) {
-            let (data, number) = match result {
+            let (data, zxid) = match result {
                 MultiReadResult::Data { data, stat } if stat.czxid <= latch.stat.pzxid => {
                     (data, stat.czxid)
                 }
@@ -120,7 +120,8 @@ impl Ensemble {
             };
             let label = Name::new(String::from_utf8_lossy(&data)).or_else(|_| Name::new(child));
             let label = label.unwrap_or_else(|_| Name::new("unnamed").expect("a valid name"));
-            let id = owner_of(child).unwrap_or(MemberId::new(number.unsigned_abs().into()));
+            let id = owner_of(child).unwrap_or(MemberId::new(zxid.unsigned_abs().into()));
+            let number = connection.revision(zxid);
             let stranger = Some(Stranger { label, renewal: None });
             tickets.push(Ticket { id, number, handle: child.clone(), stranger });
         }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! PATH/GROUP/_c_UUID-latch-N                     a ticket
+//! PATH/.tenure/count/MARK                        how zxids become revisions
 //! PATH/.tenure/store/STAMP                       a document, and its stamp
 //! PATH/.tenure/clusters/CLUSTER/cluster/STAMP
 //! PATH/.tenure/clusters/CLUSTER/{members,stakes,asks,leases,turns}/NAME/STAMP
@@ -11,7 +12,7 @@
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 
-use crate::store::documents::{Document, Folder, Key};
+use crate::store::documents::{Folder, Found, Key};
 use crate::{MemberId, Name};
 
 const HOME: &str = ".tenure";
@@ -34,6 +35,10 @@ impl Layout {
 
     pub fn root(&self) -> &str {
         parent(&self.home)
+    }
+
+    pub fn count(&self) -> String {
+        format!("{}/count", self.home)
     }
 
     pub fn cluster(&self, cluster: &Name) -> String {
@@ -154,13 +159,12 @@ pub fn stamp() -> String {
 
 /// A stamp that repeats its document. A watch tells only names, so this spares every standby a
 /// read for each of the holder's heartbeats.
-pub fn telling_stamp(replaced: &Document, body: &[u8]) -> String {
-    format!("{}-{}-{}", stamp(), replaced.revision, percent_encode(body, ESCAPED))
+pub fn telling_stamp(replaced: &Found, body: &[u8]) -> String {
+    format!("{}-{}-{}", stamp(), replaced.as_of, percent_encode(body, ESCAPED))
 }
 
-/// The document that `stamp` repeats, with the least revision that it can have.
-pub fn told_by(stamp: &str) -> Option<Document> {
+/// The body that `stamp` repeats, and the least zxid that can have written it.
+pub fn told_by(stamp: &str) -> Option<(Vec<u8>, i64)> {
     let (replaced, body) = stamp.split_once('-')?.1.split_once('-')?;
-    let revision = replaced.parse::<i64>().ok()?.checked_add(1)?;
-    Some(Document { body: percent_decode_str(body).collect(), revision, stamp: stamp.to_owned() })
+    Some((percent_decode_str(body).collect(), replaced.parse::<i64>().ok()?.checked_add(1)?))
 }

@@ -14,6 +14,7 @@
 mod clock;
 mod commits;
 mod connection;
+mod count;
 mod diagnose;
 mod discard;
 mod errors;
@@ -92,11 +93,6 @@ impl Backend for ZooKeeper {
 
     fn now(&self) -> WallTime {
         self.0.clock.now()
-    }
-
-    /// Tokens start at the time, however many elections have raised the zxid.
-    fn first_base(&self) -> i64 {
-        self.now() - self.0.history.latest_zxid()
     }
 
     fn identity(&self) -> Option<String> {

@@ -50,10 +50,12 @@ impl Ensemble {
         };
         *lock(&self.rights) = Arc::new(Rights { latches, documents });
         // One who may only read goes by its own clock.
-        if let Ok(stat) = touched {
+        if let Ok(stat) = &touched {
             self.clock.note(sent, stat.mtime);
             self.history.note(before, stat.mzxid);
         }
+        let count = self.count(connection, touched).await?;
+        *lock(&connection.count) = count;
         Ok(())
     }
 

@@ -22,10 +22,10 @@ pub struct Sighting {
     latch: Option<Latch>,
 }
 
-struct Node {
-    data: Vec<u8>,
-    stat: Stat,
-    children: Vec<String>,
+pub struct Node {
+    pub data: Vec<u8>,
+    pub stat: Stat,
+    pub children: Vec<String>,
 }
 
 impl Ensemble {
@@ -65,7 +65,7 @@ impl Ensemble {
         let mut sightings = Vec::new();
         for (key, (path, latch)) in keys.into_iter().zip(&places) {
             let mut found = match nodes.remove(path.as_str()) {
-                Some(node) => found(path, node)?,
+                Some(node) => found(connection, path, node)?,
                 // Its deletion changed the folder.
                 None => {
                     let as_of = nodes.get(parent(path)).map_or(reached, |it| it.stat.pzxid);
@@ -78,13 +78,14 @@ impl Ensemble {
                 node.map(|Node { stat, children, .. }| Latch { path: path.clone(), stat, children })
             });
             connection.reached.fetch_max(found.as_of, Relaxed);
+            self.history.note_found(&key, &found);
             sightings.push(Sighting { key, found, latch });
         }
         Ok(sightings)
     }
 
     /// The nodes that exist, each with its children if `wanted` says so.
-    async fn nodes<'a>(
+    pub(super) async fn nodes<'a>(
         &self,
         connection: &Connection,
         wanted: BTreeMap<&'a str, bool>,
@@ -152,8 +153,12 @@ impl Ensemble {
     }
 }
 
-fn found(path: &str, Node { data, stat, children }: Node) -> Stored<Found> {
+fn found(
+    connection: &Connection,
+    path: &str,
+    Node { data, stat, children }: Node,
+) -> Stored<Found> {
     let [stamp] = children.try_into().map_err(|_| damaged(path, "should have one child"))?;
-    let document = Document { body: data, revision: stat.mzxid, stamp };
+    let document = Document { body: data, revision: connection.revision(stat.mzxid), stamp };
     Ok(Found { document: Some(document), tickets: Vec::new(), as_of: stat.mzxid })
 }

@@ -69,6 +69,8 @@ impl Target {
         if passwords != usize::from(self.user.is_some()) {
             let rule = "a ZooKeeper user goes with one password, in the URL or in 'password-file'";
             Err(misconfigured(rule))
+        } else if self.path.contains(',') {
+            Err(misconfigured("the path has a comma; it comes once, after the last ZooKeeper host"))
         } else if !self.path.split('/').skip(1).all(is_node_name) {
             Err(misconfigured("the path in the URL is not one that ZooKeeper allows"))
         } else {

@@ -15,7 +15,7 @@ use super::connection::Connection;
 use super::layout::told_by;
 use crate::Name;
 use crate::basis::BoxStream;
-use crate::store::documents::{Found, Key, Ticket};
+use crate::store::documents::{Document, Found, Key, Ticket};
 
 /// A line that moves fast would have every standby read at every step. So one with tickets still
 /// ahead of it reads this much later.
@@ -117,7 +117,7 @@ impl Watch {
             let change = tokio::select! {
                 biased;
                 () = self.connection.closed() => return None,
-                event = self.document.1.changed() => change_of(&self.document.0, event),
+                event = self.document.1.changed() => change_of(&self.connection, &self.document.0, event),
                 change = in_latch => change,
             };
             if change.is_some() {
@@ -128,12 +128,13 @@ impl Watch {
 }
 
 /// Each write ends with a new stamp, or with the document's deletion.
-fn change_of(document: &str, event: WatchedEvent) -> Option<Change> {
+fn change_of(connection: &Connection, document: &str, event: WatchedEvent) -> Option<Change> {
     match (event.event_type, event.path.strip_prefix(document)?.strip_prefix('/')) {
         (EventType::NodeCreated, Some(stamp)) => {
-            Some(told_by(stamp).map_or(Change::Untold, |it| {
-                Change::Told(Found { as_of: it.revision, document: Some(it), tickets: Vec::new() })
-            }))
+            let Some((body, as_of)) = told_by(stamp) else { return Some(Change::Untold) };
+            let (revision, stamp) = (connection.revision(as_of), stamp.to_owned());
+            let document = Some(Document { body, revision, stamp });
+            Some(Change::Told(Found { document, tickets: Vec::new(), as_of }))
         }
         (EventType::NodeDeleted, None) => Some(Change::Untold),
         _ => None,

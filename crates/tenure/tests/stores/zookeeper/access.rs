@@ -38,6 +38,7 @@ async fn a_url_that_is_wrong_is_refused_without_its_secret() {
         ("zk://me:1?hunter2=x@127.0.0.1:1", "percent-encode"),
         ("zk://me:hunter2@127.0.0.1:1/a//b", "path"),
         ("zk://me:hunter2@127.0.0.1:1/a/..", "path"),
+        ("zk://127.0.0.1:1/a,127.0.0.1:2", "after the last"),
         ("zk://me@127.0.0.1:1", "one password"),
         ("zk://me:hunter2@127.0.0.1:1?password-file=x", "one password"),
         ("zk://me@127.0.0.1:1?password-file=/no/such/file", "cannot read /no/such/file"),
@@ -141,6 +142,6 @@ async fn new_nodes_have_the_rights_of_the_path() {
     }
     let (_held, guest) = (acquire(&one, "g").await, open(&place.url).await);
     assert_eq!(guest.leases().await.unwrap().len(), 1);
-    assert_fails(guest.join("guest", steady()).await, Config, "permission to create");
+    assert_fails(guest.join("guest", steady()).await, Config, "permission to write");
     assert_fails(guest.revoke("g").await, Config, "denies permission");
 }

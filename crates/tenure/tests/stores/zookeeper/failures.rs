@@ -154,18 +154,44 @@ async fn a_restart_stops_nobody_and_a_restore_pauses_grants() {
 
 #[tokio::test]
 #[ignore = "needs ZooKeeper: run cargo xtask test"]
-async fn tokens_rise_past_a_restore_that_only_the_operator_knows_of() {
-    let mut server = ZooKeeper::start().unwrap();
-    let url = server.url();
-    join(&url, "a", brief()).await.leave().await.unwrap();
+async fn tokens_rise_past_elections_and_a_restore_that_loses_them() {
+    let mut server = ZooKeeper::builder().ensemble_of_one().start().unwrap();
+    let (url, mut last) = (server.url(), None);
+    let mut tokens_rise = async || {
+        let member = join(&url, "a", brief()).await;
+        for _ in 0..20 {
+            let guard = acquire(&member, "g").await;
+            assert!(last.replace(guard.token()) < Some(guard.token()));
+        }
+        member.leave().await.unwrap();
+    };
+    tokens_rise().await;
     let backup = server.backup().unwrap();
-    let (member, mut last) = (join(&url, "a", brief()).await, None);
-    for _ in 0..50 {
-        last = Some(acquire(&member, "g").await.token());
+    for _ in 0..3 {
+        server.kill().unwrap();
+        server.revive().unwrap();
+        tokens_rise().await;
     }
-    member.leave().await.unwrap();
     server.restore(&backup).unwrap();
     open(&url).await.store().restored().await.unwrap();
-    let member = join(&url, "b", brief()).await;
-    assert!(Some(acquire(&member, "g").await.token()) > last);
+    tokens_rise().await;
+}
+
+#[tokio::test]
+#[ignore = "needs ZooKeeper: run cargo xtask test"]
+async fn handles_agree_on_tokens_in_a_store_that_was_deleted_and_set_up_anew() {
+    let place = Place::new().await;
+    let old = open(&place.url).await;
+    let mark = place.children("/.tenure/count").await.remove(0);
+    for node in [&format!("/.tenure/count/{mark}"), "/.tenure/count", "/.tenure"] {
+        place.client.delete(&format!("{}{node}", place.path), None).await.unwrap();
+    }
+    let (new, mut last) = (open(&place.url).await, None);
+    for cluster in [&old, &new, &old] {
+        let member = cluster.join("a", LeaseConfig::default()).await.unwrap();
+        let guard = acquire(&member, "g").await;
+        assert!(last.replace(guard.token()) < Some(guard.token()));
+        assert!(new.check("g", guard.token()).await.unwrap());
+        member.leave().await.unwrap();
+    }
 }
