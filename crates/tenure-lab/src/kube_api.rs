@@ -1,5 +1,6 @@
 //! A Kubernetes API server of one's own, without nodes or controllers.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
@@ -116,7 +117,7 @@ users:
         format!("kubernetes://{namespace}?kubeconfig={}", self.kubeconfig(user).display())
     }
 
-    /// Sends a request as `admin`, with a JSON body unless that is empty, and returns the answer's.
+    /// Sends a request as `admin`, with a JSON or YAML body unless that is empty, and returns the answer's.
     /// A `PATCH` is a merge patch.
     pub fn request(&self, method: &str, path: &str, json: &str) -> Result<String> {
         request(&self.ca_file(), &self.token(ADMIN), method, &self.locate(path), json)
@@ -159,6 +160,46 @@ users:
         poll(PATIENCE, || self.request("POST", reviews, &review).ok().filter(allowed))
             .context("the role did not come into force")
             .map(drop)
+    }
+
+    /// Creates the object of a manifest in YAML.
+    pub fn create(&self, namespace: &str, manifest: &str) -> Result<()> {
+        let field = |name| manifest.lines().find_map(|line| line.strip_prefix(name));
+        let (version, kind) =
+            field("apiVersion: ").zip(field("kind: ")).context("it is no manifest")?;
+        let root = if version.contains('/') { "apis" } else { "api" };
+        let path = format!("/{root}/{version}/namespaces/{namespace}/{}s", kind.to_lowercase());
+        self.request("POST", &path, manifest).map(drop)
+    }
+
+    /// Issues a token, as a pod would be given.
+    pub fn service_account_token(&self, namespace: &str, account: &str) -> Result<String> {
+        let path =
+            format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token?pretty=false");
+        let answer = self.request("POST", &path, "{}")?;
+        let token = answer.split_once(r#""token":""#).and_then(|(_, rest)| rest.split_once('"'));
+        Ok(token.context("no token was issued")?.0.to_owned())
+    }
+
+    /// Whether a request with this token succeeds.
+    pub fn accepts(&self, token: &str) -> bool {
+        request(&self.ca_file(), token, "GET", &self.locate("/version"), "").is_ok()
+    }
+
+    /// How many requests for Leases have ended so far, by their verb: `GET`, `LIST`, `PUT` and so on.
+    pub fn lease_requests(&self) -> Result<BTreeMap<String, u64>> {
+        let mut counts = BTreeMap::new();
+        for line in self.request("GET", "/metrics", "")?.lines() {
+            if line.starts_with("apiserver_request_total{")
+                && line.contains(r#",resource="leases""#)
+                && let Some((_, rest)) = line.split_once(r#"verb=""#)
+                && let Some(((verb, _), (_, count))) =
+                    rest.split_once('"').zip(rest.rsplit_once(' '))
+            {
+                *counts.entry(verb.to_owned()).or_default() += count.parse::<f64>()? as u64;
+            }
+        }
+        Ok(counts)
     }
 
     /// Stops the API server with SIGSTOP, or lets it go on.
@@ -215,7 +256,11 @@ fn request(ca_file: &Path, token: &str, method: &str, url: &str, json: &str) -> 
     curl.args(["--silent", "--show-error", "--max-time", "60", "--write-out", "%{http_code}"]);
     curl.args(["--oauth2-bearer", token, "--request", method, url, "--cacert"]).arg(ca_file);
     if !json.is_empty() {
-        let format = if method == "PATCH" { "merge-patch+json" } else { "json" };
+        let format = match method {
+            "PATCH" => "merge-patch+json",
+            _ if json.starts_with('{') => "json",
+            _ => "yaml",
+        };
         curl.args(["--data-raw", json, "--header", &format!("Content-Type: application/{format}")]);
     }
     let mut body = run(&mut curl)?;

@@ -9,6 +9,7 @@ mod elections;
 mod harness;
 mod http;
 mod inspecting;
+mod kubernetes;
 mod locking;
 mod moving;
 mod nodes;

@@ -162,6 +162,7 @@ impl<'a> Draft<'a> {
             self.leave_out_the_ended(&mut contest)?;
             // Another client's edit moves the revision from which a new grant takes its token.
             if contest.body.holder() == self.viewer
+                && !self.claimed.contains(name)
                 && let (Some(grant), Some(told)) =
                     (&mut contest.body.grant, self.known.told_token(name))
             {

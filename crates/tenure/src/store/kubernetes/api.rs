@@ -1,5 +1,6 @@
 //! Requests for the Leases of one namespace.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tenure_core::rules::Stored;
+use tokio::time::timeout;
 
 use super::access::Access;
 use super::clock::{ServerClock, local_time};
@@ -23,17 +25,18 @@ use super::object::{Metadata, Object};
 use crate::basis::BoxStream;
 use crate::{StoreError, StoreErrorKind, lock};
 
-/// The least time between two readings of the credentials, which may each run a program.
-const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
+/// After this long without an answer, later requests get new connections.
+const SLOW: Duration = Duration::from_millis(400);
 
-type Reconnection = Shared<BoxFuture<'static, Stored<()>>>;
+/// How it went, and when the next may begin.
+type Reconnection = Shared<BoxFuture<'static, (Stored<()>, Instant)>>;
 
 pub struct Api {
     pub access: Access,
     pub clock: ServerClock,
     /// It speaks HTTP/1.1, so no request waits behind another.
     client: Arc<Mutex<Client>>,
-    reconnection: Mutex<Option<(Instant, Reconnection)>>,
+    reconnection: Mutex<Option<Reconnection>>,
     leases: String,
 }
 
@@ -156,7 +159,7 @@ impl Api {
         if answer.0 != StatusCode::UNAUTHORIZED {
             return Ok(answer);
         }
-        self.reconnect().await?;
+        self.reconnect().await.0?;
         self.send_once(request).await
     }
 
@@ -164,7 +167,15 @@ impl Api {
         let (client, sent_at) = (lock(&self.client).clone(), local_time());
         let unanswered = Unanswered(self);
         let failed = |error| errors::of_client(&self.access, &error);
-        let (head, body) = client.send(request.map(Into::into)).await.map_err(failed)?.into_parts();
+        let mut answer = pin!(client.send(request.map(Into::into)));
+        let answer = match timeout(SLOW, &mut answer).await {
+            Ok(answer) => answer,
+            Err(_) => {
+                drop(self.reconnect());
+                answer.await
+            }
+        };
+        let (head, body) = answer.map_err(failed)?.into_parts();
         if let Some(date) = head.headers.get(DATE) {
             self.clock.adjust(date.as_bytes(), sent_at);
         }
@@ -176,14 +187,19 @@ impl Api {
     /// Starts to read the credentials again, for a new pool. The old one serves until then.
     fn reconnect(&self) -> Reconnection {
         let mut last = lock(&self.reconnection);
-        if let Some((began, reconnection)) = &*last
-            && (began.elapsed() < RECONNECT_PAUSE || reconnection.clone().now_or_never().is_none())
+        if let Some(last) = &*last
+            && last.clone().now_or_never().is_none_or(|(_, next_at)| Instant::now() < next_at)
         {
-            return reconnection.clone();
+            return last.clone();
         }
-        let (access, client) = (self.access.clone(), self.client.clone());
-        let reconnection = blocking(move || access.connect().map(|new| *lock(&client) = new));
-        last.insert((Instant::now(), reconnection.boxed().shared())).1.clone()
+        let (access, client, began) = (self.access.clone(), self.client.clone(), Instant::now());
+        let reconnection = blocking(move || {
+            let outcome = access.connect().map(|new| *lock(&client) = new);
+            // A credential plugin can be dear.
+            Ok((outcome, Instant::now() + (began.elapsed() * 4).max(SLOW)))
+        });
+        let reconnection = reconnection.map(move |it| it.unwrap_or_else(|it| (Err(it), began)));
+        last.insert(reconnection.boxed().shared()).clone()
     }
 }
 

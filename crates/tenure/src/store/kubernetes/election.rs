@@ -35,6 +35,10 @@ impl Spec {
         self.holder().is_none() && self.rest.is_empty()
     }
 
+    pub fn renews(&self, write: &Write) -> bool {
+        matches!(&write.tenancy, Tenancy::Hold(member) if self.is_held_by(member.id))
+    }
+
     pub fn apply(&mut self, write: &Write, now: WallTime) {
         let is_evicted = write.withdraw.iter().any(|it| Some(&*it.handle) == self.holder());
         match &write.tenancy {

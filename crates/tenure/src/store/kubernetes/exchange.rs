@@ -10,8 +10,9 @@ use super::mirror::Sight;
 use super::object::Object;
 use super::place::Place;
 use super::{Kubernetes, found_in, stakes};
-use crate::Name;
+use crate::store::documents::bodies::StoreBody;
 use crate::store::documents::{Exchange, Exchanged, Found, Key, Write};
+use crate::{Name, lock};
 
 /// The most requests, and so connections, that one exchange has open.
 const WIDTH: usize = 16;
@@ -104,10 +105,8 @@ impl Kubernetes {
         let object = self.api.get(&place.name).await?;
         let revision = object.as_ref().map(|object| object.metadata.revision());
         if is_member && revision.is_some() && revision < written {
-            self.resident(place.cluster, place.key, |resident| {
-                resident.beat_revision = 0;
-                resident.stakes.forget_seq();
-            });
+            self.resident(place.cluster, place.key, |resident| resident.beat_revision = 0);
+            lock(&self.history).note_restore();
         }
         Ok(self.found(place.cluster, place.key, &self.mirror.sight(began, object, 0)))
     }
@@ -136,13 +135,32 @@ impl Kubernetes {
             (_, None) if write.seen.document.is_none() => {
                 return self.check(cluster, key, &write.seen).await;
             }
-            (_, body) => self.store(&place, write, body.as_deref()).await?,
+            (_, body) => self.store(&place, write, &write.seen, body.as_deref()).await?,
         };
-        let Some(sight) = sight else { return Ok((false, key.clone(), self.get(&place).await?)) };
+        let Some(sight) = sight else { return self.after_conflict(&place, write).await };
+        if let (Key::Store, Some(body)) = (key, &write.body) {
+            let stored = serde_json::from_slice(body).ok().and_then(|it: StoreBody| it.identity);
+            lock(&self.history).new_identity.take_if(|new| Some(new.to_string()) == stored);
+        }
         if let (Key::Member(_), Some(object)) = (key, &sight.object) {
             self.resident(cluster, key, |it| it.beat_revision = object.metadata.revision());
         }
         Ok((true, key.clone(), self.found(cluster, key, &sight)))
+    }
+
+    /// A renewal that lost only to another, as overlapping heartbeats do, is made again by itself.
+    async fn after_conflict(&self, place: &Place<'_>, write: &Write) -> Stored<Step> {
+        let body = |found: &Found| found.document.as_ref().map(|it| it.body.clone());
+        let holder = |found: &Found| Object::behind(found).is_some_and(|it| it.spec.renews(write));
+        loop {
+            let found = self.get(place).await?;
+            if !holder(&found) || body(&found) != body(&write.seen) {
+                return Ok((false, write.key.clone(), found));
+            }
+            if let Some(sight) = self.store(place, write, &found, write.body.as_deref()).await? {
+                return Ok((true, write.key.clone(), self.found(place.cluster, place.key, &sight)));
+            }
+        }
     }
 
     async fn write_stakes(
@@ -153,7 +171,7 @@ impl Kubernetes {
     ) -> Stored<Option<Sight>> {
         let Place { cluster, key, .. } = place;
         let sight = match Object::behind(&write.seen).zip(write.seen.document.as_ref()) {
-            None => self.store(place, write, Some(next)).await?,
+            None => self.store(place, write, &write.seen, Some(next)).await?,
             Some((object, last)) => {
                 let has_moved =
                     self.resident(cluster, key, |it| it.stakes.body(&object) != last.body);
@@ -163,7 +181,7 @@ impl Kubernetes {
                     Some(Sight { object: Some(Arc::new(object)), as_of: write.seen.as_of })
                 } else {
                     let wide = stakes::widened(object.body(), &last.body, next);
-                    self.store(place, write, Some(&wide)).await?
+                    self.store(place, write, &write.seen, Some(&wide)).await?
                 }
             }
         };
@@ -178,9 +196,10 @@ impl Kubernetes {
         &self,
         place: &Place<'_>,
         write: &Write,
+        seen: &Found,
         body: Option<&[u8]>,
     ) -> Stored<Option<Sight>> {
-        let mut object = Object::behind(&write.seen).unwrap_or_else(|| Object::new(&place.name));
+        let mut object = Object::behind(seen).unwrap_or_else(|| Object::new(&place.name));
         object.spec.apply(write, self.api.clock.now());
         let can_go = match body {
             Some(body) => {
@@ -190,12 +209,17 @@ impl Kubernetes {
             None => object.empty(place),
         };
         let (began, next) = (self.mirror.timeline(), object.metadata.revision() + 1);
+        let highest = lock(&self.history).highest;
         let stored = match can_go {
             true => self.api.delete(&object).await?.then_some(None),
             false => self.api.put(&object).await?.map(Some),
         };
         Ok(stored.map(|object| {
             let revision = object.as_ref().map_or(next, |object| object.metadata.revision());
+            // A write that changes nothing keeps the old revision.
+            if object.is_some() && revision != next - 1 {
+                lock(&self.history).note_write(highest, revision);
+            }
             self.mirror.note_write(&place.name, revision);
             self.mirror.sight(began, object, revision)
         }))

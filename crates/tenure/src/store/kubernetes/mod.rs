@@ -15,6 +15,7 @@ mod diagnose;
 mod election;
 mod errors;
 mod exchange;
+mod history;
 mod mirror;
 mod object;
 mod place;
@@ -29,6 +30,7 @@ use tokio::task::AbortHandle;
 
 use self::api::Api;
 use self::census::Census;
+use self::history::History;
 use self::mirror::{Interest, Mirror, Sight};
 use self::place::Place;
 use self::stakes::OwnStakes;
@@ -40,6 +42,7 @@ struct Kubernetes {
     api: Arc<Api>,
     mirror: Arc<Mirror>,
     clusters: Mutex<HashMap<Name, Presence>>,
+    history: Mutex<History>,
     _watch: Task,
 }
 
@@ -78,7 +81,8 @@ pub async fn open(rest: &str) -> Stored<Documents> {
     let api = Arc::new(Api::open(rest).await?);
     let mirror = Arc::new(Mirror::new(api.clone()));
     let watch = Task::spawn(mirror.clone().run());
-    Documents::open(Kubernetes { api, mirror, clusters: Mutex::default(), _watch: watch }).await
+    let (clusters, history) = Default::default();
+    Documents::open(Kubernetes { api, mirror, clusters, history, _watch: watch }).await
 }
 
 fn found_in(key: &Key, sight: &Sight, api: &Api) -> Found {
@@ -113,6 +117,10 @@ impl Backend for Kubernetes {
 
     fn now(&self) -> WallTime {
         self.api.clock.now()
+    }
+
+    fn identity(&self) -> Option<String> {
+        lock(&self.history).new_identity.map(String::from)
     }
 
     async fn exchange(&self, cluster: &Name, exchange: Exchange) -> Stored<Exchanged> {

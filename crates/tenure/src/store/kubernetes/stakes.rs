@@ -38,11 +38,6 @@ impl OwnStakes {
     pub fn set(&mut self, object: &Object, body: &[u8]) {
         self.exact = parse(body).map(|exact| (object.metadata.uid.clone(), exact));
     }
-
-    /// Has the member's next heartbeat find that the store has gone back.
-    pub fn forget_seq(&mut self) {
-        self.exact.iter_mut().for_each(|(_, exact)| exact.seq = 0);
-    }
 }
 
 /// Whether the `stored` body can stand for the `next`.
