@@ -25,8 +25,10 @@ use super::object::{Metadata, Object};
 use crate::basis::BoxStream;
 use crate::{StoreError, StoreErrorKind, lock};
 
-/// After this long without an answer, later requests get new connections.
-const SLOW: Duration = Duration::from_millis(400);
+/// After this long without any answer, the connections in the pool may all be dead.
+const SILENCE: Duration = Duration::from_millis(400);
+/// The least time between two new pools for that reason: handshakes slow a slow server further.
+const SILENCE_PAUSE: Duration = Duration::from_secs(5);
 
 /// How it went, and when the next may begin.
 type Reconnection = Shared<BoxFuture<'static, (Stored<()>, Instant)>>;
@@ -37,7 +39,14 @@ pub struct Api {
     /// It speaks HTTP/1.1, so no request waits behind another.
     client: Arc<Mutex<Client>>,
     reconnection: Mutex<Option<Reconnection>>,
+    silence: Mutex<Silence>,
     leases: String,
+}
+
+#[derive(Default)]
+struct Silence {
+    answered_at: Option<Instant>,
+    reconnected_at: Option<Instant>,
 }
 
 #[derive(Deserialize)]
@@ -52,15 +61,6 @@ pub enum Change {
     Gone(Object),
 }
 
-/// A request without an answer. Other connections of the pool may be as dead as its own.
-struct Unanswered<'a>(&'a Api);
-
-impl Drop for Unanswered<'_> {
-    fn drop(&mut self) {
-        drop(self.0.reconnect());
-    }
-}
-
 impl Api {
     pub async fn open(rest: &str) -> Stored<Self> {
         let rest = rest.to_owned();
@@ -68,8 +68,8 @@ impl Api {
         let copy = access.clone();
         let client = Arc::new(Mutex::new(blocking(move || copy.connect()).await?));
         let leases = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", access.namespace);
-        let (clock, reconnection) = Default::default();
-        Ok(Self { access, clock, client, reconnection, leases })
+        let (clock, reconnection, silence) = Default::default();
+        Ok(Self { access, clock, client, reconnection, silence, leases })
     }
 
     pub async fn get(&self, name: &str) -> Stored<Option<Object>> {
@@ -165,23 +165,35 @@ impl Api {
 
     async fn send_once(&self, request: Request<Vec<u8>>) -> Stored<(StatusCode, Vec<u8>)> {
         let (client, sent_at) = (lock(&self.client).clone(), local_time());
-        let unanswered = Unanswered(self);
-        let failed = |error| errors::of_client(&self.access, &error);
-        let mut answer = pin!(client.send(request.map(Into::into)));
-        let answer = match timeout(SLOW, &mut answer).await {
+        let failed = |error| {
+            drop(self.reconnect());
+            errors::of_client(&self.access, &error)
+        };
+        let (mut answer, began) = (pin!(client.send(request.map(Into::into))), Instant::now());
+        let answer = match timeout(SILENCE, &mut answer).await {
             Ok(answer) => answer,
             Err(_) => {
-                drop(self.reconnect());
+                self.reconnect_if_silent_since(began);
                 answer.await
             }
         };
         let (head, body) = answer.map_err(failed)?.into_parts();
+        lock(&self.silence).answered_at = Some(Instant::now());
         if let Some(date) = head.headers.get(DATE) {
             self.clock.adjust(date.as_bytes(), sent_at);
         }
         let body = body.collect().await.map_err(failed)?.to_bytes();
-        std::mem::forget(unanswered);
         Ok((head.status, body.into()))
+    }
+
+    fn reconnect_if_silent_since(&self, began: Instant) {
+        let mut silence = lock(&self.silence);
+        if silence.answered_at.is_some_and(|at| at < began)
+            && silence.reconnected_at.is_none_or(|at| at.elapsed() > SILENCE_PAUSE)
+        {
+            *silence = Silence { answered_at: None, reconnected_at: Some(Instant::now()) };
+            drop(self.reconnect());
+        }
     }
 
     /// Starts to read the credentials again, for a new pool. The old one serves until then.
@@ -196,7 +208,7 @@ impl Api {
         let reconnection = blocking(move || {
             let outcome = access.connect().map(|new| *lock(&client) = new);
             // A credential plugin can be dear.
-            Ok((outcome, Instant::now() + (began.elapsed() * 4).max(SLOW)))
+            Ok((outcome, Instant::now() + (began.elapsed() * 4).max(SILENCE)))
         });
         let reconnection = reconnection.map(move |it| it.unwrap_or_else(|it| (Err(it), began)));
         last.insert(reconnection.boxed().shared()).clone()

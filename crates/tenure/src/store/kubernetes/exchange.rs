@@ -1,7 +1,6 @@
 //! An exchange, as requests that are each conditional on one object.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tenure_core::rules::Stored;
@@ -16,9 +15,6 @@ use crate::{Name, lock};
 
 /// The most requests, and so connections, that one exchange has open.
 const WIDTH: usize = 16;
-
-/// A heartbeat waits for the watch to show it as long again as it took, and this much more.
-const ECHO_TIME: Duration = Duration::from_millis(20);
 
 /// Whether a condition held, and what is there now.
 type Step = (bool, Key, Found);
@@ -49,7 +45,6 @@ impl Kubernetes {
         let checks = checks.iter().map(|(key, seen)| self.check(cluster, key, seen)).collect();
         record(&mut done, side_by_side(checks).await?);
 
-        let began = Instant::now();
         let is_lease = |write: &Write| matches!(write.key, Key::Lease(_));
         for together in writes.chunk_by(|left, right| is_lease(left) && is_lease(right)) {
             if done.applied {
@@ -57,18 +52,14 @@ impl Kubernetes {
                 record(&mut done, side_by_side(writes).await?);
             }
         }
-        if done.applied && !reads.is_empty() {
-            let beat = done.found.iter().find(|(key, _)| {
-                matches!(key, Key::Member(_)) && writes.iter().any(|write| write.key == *key)
-            });
-            let mut is_current = false;
-            if let Some((key, Found { document: Some(document), .. })) = beat {
-                let (name, patience) = (Place::of(cluster, key).name, began.elapsed() + ECHO_TIME);
-                is_current = self.mirror.echoes(&name, document.revision, patience).await;
-            }
-            let reads = reads.iter().map(|key| self.read(cluster, key, is_current)).collect();
-            record(&mut done, side_by_side(reads).await?);
-        }
+        // Only a heartbeat both writes and reads. Its writes prove that its grants stand, so the
+        // rest may be as old as the heartbeat before.
+        let mut earlier =
+            reads.iter().filter_map(|key| self.resident(cluster, key, |it| it.beats[0]));
+        let is_current =
+            !writes.is_empty() && earlier.next().is_some_and(|it| self.mirror.has_reached(it));
+        let reads = reads.iter().map(|key| self.read(cluster, key, is_current)).collect();
+        record(&mut done, side_by_side(reads).await?);
         Ok(done)
     }
 
@@ -100,19 +91,24 @@ impl Kubernetes {
 
     async fn get(&self, place: &Place<'_>) -> Stored<Found> {
         let is_member = matches!(place.key, Key::Member(_));
-        let written = self.resident(place.cluster, place.key, |resident| resident.beat_revision);
+        let written = self.resident(place.cluster, place.key, |resident| resident.beats[1]);
         let began = self.mirror.timeline();
         let object = self.api.get(&place.name).await?;
         let revision = object.as_ref().map(|object| object.metadata.revision());
         if is_member && revision.is_some() && revision < written {
-            self.resident(place.cluster, place.key, |resident| resident.beat_revision = 0);
+            self.resident(place.cluster, place.key, |resident| resident.beats = [0; 2]);
             lock(&self.history).note_restore();
         }
+        self.mirror.note(&place.name, revision.unwrap_or(0));
         Ok(self.found(place.cluster, place.key, &self.mirror.sight(began, object, 0)))
     }
 
     pub(super) fn found(&self, cluster: &Name, key: &Key, sight: &Sight) -> Found {
         let mut found = found_in(key, sight, &self.api);
+        if let (Key::Store, Some(object)) = (key, &sight.object) {
+            let stored = || serde_json::from_slice::<StoreBody>(object.body()).ok()?.identity;
+            lock(&self.history).new_identity.take_if(|new| Some(new.to_string()) == stored());
+        }
         if let (Key::Stakes(_), Some(object), Some(document)) =
             (key, &sight.object, &mut found.document)
         {
@@ -138,12 +134,10 @@ impl Kubernetes {
             (_, body) => self.store(&place, write, &write.seen, body.as_deref()).await?,
         };
         let Some(sight) = sight else { return self.after_conflict(&place, write).await };
-        if let (Key::Store, Some(body)) = (key, &write.body) {
-            let stored = serde_json::from_slice(body).ok().and_then(|it: StoreBody| it.identity);
-            lock(&self.history).new_identity.take_if(|new| Some(new.to_string()) == stored);
-        }
         if let (Key::Member(_), Some(object)) = (key, &sight.object) {
-            self.resident(cluster, key, |it| it.beat_revision = object.metadata.revision());
+            let revision = object.metadata.revision();
+            self.resident(cluster, key, |it| it.beats = [it.beats[1], revision]);
+            self.mirror.expect(&place.name, revision);
         }
         Ok((true, key.clone(), self.found(cluster, key, &sight)))
     }
@@ -220,7 +214,7 @@ impl Kubernetes {
             if object.is_some() && revision != next - 1 {
                 lock(&self.history).note_write(highest, revision);
             }
-            self.mirror.note_write(&place.name, revision);
+            self.mirror.note(&place.name, revision);
             self.mirror.sight(began, object, revision)
         }))
     }

@@ -20,7 +20,7 @@ use crate::store::CONNECT_TIME;
 /// An object stays in the watch this long after its last use, since adding one starts a new watch.
 const LINGER: Duration = Duration::from_secs(30);
 /// How long a heartbeat may take to show.
-const STALL: Duration = Duration::from_secs(1);
+const STALL: Duration = Duration::from_secs(2);
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// Past this many, the watch takes all of Tenure's objects instead of naming them.
@@ -56,8 +56,8 @@ pub struct Mirror {
 struct Entry {
     sight: watch::Sender<Option<Sight>>,
     used_at: Instant,
-    /// The revision of this process's last write.
-    written: i64,
+    /// The latest revision that a request has written or found.
+    known: i64,
 }
 
 impl Entry {
@@ -95,7 +95,7 @@ impl Mirror {
         let mut entries = lock(&self.entries);
         let entry = entries.entry(name).or_insert_with(|| {
             self.grown.notify_one();
-            Entry { sight: watch::Sender::new(None), used_at: Instant::now(), written: 0 }
+            Entry { sight: watch::Sender::new(None), used_at: Instant::now(), known: 0 }
         });
         entry.used_at = Instant::now();
         entry.sight.subscribe()
@@ -114,39 +114,35 @@ impl Mirror {
         })
     }
 
-    /// The object as the watch has it, unless this process has written it since.
+    /// The object as the watch has it, unless this process knows of a later version.
     pub fn current(&self, name: &str) -> Option<Sight> {
         let entries = lock(&self.entries);
-        let entry = entries.get(name).filter(|entry| entry.written <= *self.reached.borrow())?;
+        let entry = entries.get(name).filter(|entry| self.has_reached(entry.known))?;
         entry.sight.borrow().clone()
     }
 
-    pub fn note_write(&self, name: &str, revision: i64) {
+    /// Takes the revision at which a request has written or found an object.
+    pub fn note(&self, name: &str, revision: i64) {
         if let Some(entry) = lock(&self.entries).get_mut(name) {
-            entry.written = revision;
+            entry.known = entry.known.max(revision);
         }
     }
 
-    /// Says whether the watch shows the write of `name` at `revision` within `patience`.
-    pub async fn echoes(self: &Arc<Self>, name: &str, revision: i64, patience: Duration) -> bool {
+    pub fn has_reached(&self, revision: i64) -> bool {
+        *self.reached.borrow() >= revision
+    }
+
+    /// Starts the watch afresh unless it soon shows the write of `name` at `revision`.
+    pub fn expect(self: &Arc<Self>, name: &str, revision: i64) {
         if lock(&self.entries).get(name).is_none_or(|entry| entry.sight.borrow().is_none()) {
-            return false;
+            return;
         }
-        let has_echoed = self.reaches(revision, patience).await;
-        if !has_echoed {
-            let mirror = self.clone();
-            tokio::spawn(async move {
-                if !mirror.reaches(revision, STALL).await {
-                    mirror.stalled.notify_waiters();
-                }
-            });
-        }
-        has_echoed
-    }
-
-    async fn reaches(&self, revision: i64, patience: Duration) -> bool {
-        let mut reached = self.reached.subscribe();
-        timeout(patience, reached.wait_for(|&reached| reached >= revision)).await.is_ok()
+        let (mirror, mut reached) = (self.clone(), self.reached.subscribe());
+        tokio::spawn(async move {
+            if timeout(STALL, reached.wait_for(|&reached| reached >= revision)).await.is_err() {
+                mirror.stalled.notify_waiters();
+            }
+        });
     }
 
     pub async fn run(self: Arc<Self>) {
@@ -169,7 +165,7 @@ impl Mirror {
     fn break_off(&self) {
         for entry in lock(&self.entries).values_mut() {
             entry.sight.send_if_modified(|sight| sight.take().is_some());
-            entry.written = 0;
+            entry.known = 0;
         }
         let mut timeline = lock(&self.timeline);
         timeline.origin = timeline.latest;

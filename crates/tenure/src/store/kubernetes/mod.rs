@@ -55,8 +55,8 @@ struct Presence {
 
 struct Resident {
     stakes: OwnStakes,
-    /// Of its last heartbeat. To read an earlier one is to find that the store was restored.
-    beat_revision: i64,
+    /// The revisions of its last two heartbeats. A read of one before the last shows a restore.
+    beats: [i64; 2],
     /// In all that its heartbeats read.
     _interests: [Interest; 5],
 }
@@ -157,8 +157,7 @@ impl Backend for Kubernetes {
         let id = member.id;
         let keys = [Key::Store, Key::Cluster, Key::Member(id), Key::Stakes(id), Key::Asks(id)];
         let interests = keys.map(|key| self.mirror.want(Place::of(cluster, &key).name));
-        let new =
-            Resident { stakes: OwnStakes::default(), beat_revision: 0, _interests: interests };
+        let new = Resident { stakes: OwnStakes::default(), beats: [0; 2], _interests: interests };
         lock(&self.clusters).entry(cluster.clone()).or_default().residents.entry(id).or_insert(new);
         Ok(())
     }

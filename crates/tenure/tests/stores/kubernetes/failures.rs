@@ -4,7 +4,7 @@ use serde_json::json;
 use tenure::LeaseConfig;
 use tenure_lab::{KubeApi, Relay, Server};
 
-use super::{Kubeconfig, Namespace, calm, renews};
+use super::{Kubeconfig, Namespace, calm, renews, until};
 use crate::support::*;
 
 fn behind_a_relay(namespace: &Namespace) -> (Relay, Kubeconfig) {
@@ -30,6 +30,20 @@ async fn a_standby_follows_although_its_watch_fell_silent() {
     held.release().await.unwrap();
     drop(soon("b follows", standby.granted()).await.unwrap());
     assert!(own.is_valid(), "dead connections cost it its lease");
+}
+
+#[tokio::test]
+#[ignore = "needs kube-apiserver: run cargo xtask test"]
+async fn a_holder_keeps_its_lease_on_a_slow_server() {
+    let namespace = Namespace::new();
+    let (relay, file) = behind_a_relay(&namespace);
+    let member = join(&file.url(&namespace.name), "a", calm()).await;
+    let held = acquire(&member, "x").await;
+    // Every request then looks lost, and heartbeats overlap.
+    relay.delay(std::time::Duration::from_millis(300));
+    for _ in 0..2 {
+        renews(&held, calm()).await;
+    }
 }
 
 #[tokio::test]

@@ -6,7 +6,7 @@ use serde_json::json;
 use tenure::{Attempt, Error, LeaseConfig, Successor};
 use tenure_lab::Elector;
 
-use super::{Namespace, calm, renews};
+use super::{Namespace, calm, renews, until};
 use crate::support::*;
 
 #[tokio::test]

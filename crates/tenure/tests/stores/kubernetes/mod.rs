@@ -13,7 +13,16 @@ use tempfile::TempDir;
 use tenure::{Clock, Guard, LeaseConfig, Store, conformance};
 use tenure_lab::KubeApi;
 
-use crate::support::soon;
+use crate::support::{pause, soon};
+
+/// Each look at the server costs a process and a handshake, so it looks seldom.
+async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    crate::support::until(what, async || {
+        pause(250).await;
+        holds().await
+    })
+    .await;
+}
 
 /// Timings that no test outlasts, with heartbeats that a busy server keeps up with.
 fn calm() -> LeaseConfig {
