@@ -50,11 +50,18 @@ async fn leadership_passes_to_client_go_and_back_on_release() {
 async fn the_spec_tells_client_go_how_long_to_wait() {
     let namespace = Namespace::new();
     let (duration, second) = (Duration::from_millis(119_500), Duration::from_secs(1));
-    let spec = |name| namespace.lease(name).unwrap()["spec"].clone();
+    let spec = |name: &str| namespace.lease(name).unwrap()["spec"].clone();
     let slow = LeaseConfig::new(duration, second * 100, second).unwrap();
     let slow = join(&namespace.url, "web-1", slow).await;
-    let _held = acquire(&slow, "slow").await;
-    let first = spec("slow");
+    let mut first = json!(null);
+    // A claim that is slow is sent again, and that renews it.
+    until("a grant is written once", async || {
+        let held = acquire(&slow, "slow").await;
+        first = spec("slow");
+        held.release().await.unwrap();
+        first["acquireTime"] == first["renewTime"]
+    })
+    .await;
     let expected = json!({
         "holderIdentity": format!("web-1_{}", slow.id()),
         "leaseDurationSeconds": 120,
