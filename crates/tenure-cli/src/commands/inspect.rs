@@ -34,18 +34,20 @@ pub async fn check(settings: &Settings, name: &Name, number: u64) -> Result<u8> 
     Ok(if checked.live { failure::DONE } else { failure::NO })
 }
 
-/// An empty line would make the transaction unconditional, so a stale token gets one that fails.
+/// Without a line `etcdctl txn` would misread what follows, so a failure gets one that never holds.
 #[cfg(feature = "etcd")]
 pub async fn comparison(settings: &Settings, name: &Name, token: tenure::Token) -> Result<u8> {
-    let fence = tenure::etcd::fence(&settings.open().await?, name, token).await?;
+    let fence: Result<_> =
+        async { Ok(tenure::etcd::fence(&settings.open().await?, name, token).await?) }.await;
     match &fence {
-        _ if settings.json => output::json(&fence.as_ref().map(
+        Ok(fence) if settings.json => output::json(&fence.as_ref().map(
             |it| serde_json::json!({ "key": it.key, "create_revision": it.create_revision }),
         ))?,
-        Some(fence) => output::line(fence)?,
-        None => output::line(r#"create("stale") = "-1""#)?,
+        Err(_) if settings.json => {}
+        Ok(Some(fence)) => output::line(fence)?,
+        _ => output::line(r#"create("stale") = "-1""#)?,
     }
-    Ok(if fence.is_some() { failure::DONE } else { failure::NO })
+    Ok(if fence?.is_some() { failure::DONE } else { failure::NO })
 }
 
 pub async fn leases(settings: &Settings) -> Result<u8> {

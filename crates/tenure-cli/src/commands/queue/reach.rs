@@ -38,6 +38,7 @@ impl Nodes {
     /// What the store says, once it names a node; `None` without the store.
     pub async fn topology(&self) -> Result<Option<Topology>> {
         let Some((_, cluster)) = &self.store else { return Ok(None) };
+        cluster.store().require(tenure::Capability::Records)?;
         let deadline = Instant::now() + ARRIVAL_TIME.min(self.reach.timeout);
         loop {
             let topology = cluster.queue_topology().await?;

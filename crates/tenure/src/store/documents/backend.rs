@@ -142,7 +142,8 @@ pub struct Exchanged {
     /// False if a condition failed.
     pub applied: bool,
     /// If applied, every key that was written or read; otherwise any. A lease that was written and
-    /// not deleted comes with its tickets as they are at or after the commit.
+    /// not deleted comes with its tickets as they are at or after the commit; one that was deleted,
+    /// with at least the strangers that were seen and are still there.
     pub found: Vec<(Key, Found)>,
 }
 

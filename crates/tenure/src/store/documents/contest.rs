@@ -8,7 +8,7 @@ use std::sync::Arc;
 use tenure_core::rules::Stored;
 
 use super::backend::{Election, Found, Key, Tenancy, Ticket, Write};
-use super::bodies::{LeaseBody, encode};
+use super::bodies::{GrantBody, LeaseBody, encode};
 use crate::basis::Profile;
 use crate::{MemberId, Name};
 
@@ -18,6 +18,8 @@ pub struct Contest {
     pub body: LeaseBody,
     /// The member that is asking, if any.
     viewer: Option<MemberId>,
+    /// Whether the viewer had a grant that stands.
+    held: bool,
     /// Whether the viewer bids for the lease, or stands in its line.
     pub needs_ticket: bool,
     /// Whether the viewer's grant is to be written again, as a renewal.
@@ -30,7 +32,17 @@ impl Contest {
     pub fn new(name: &Name, seen: Arc<Found>, viewer: Option<MemberId>) -> Stored<Self> {
         let stored = LeaseBody::of(name, &seen)?;
         let body = stored.clone();
-        Ok(Self { seen, stored, body, viewer, needs_ticket: false, renew: false, evicted: None })
+        let held = viewer.is_some() && stored.holder() == viewer;
+        Ok(Self {
+            seen,
+            stored,
+            body,
+            viewer,
+            held,
+            needs_ticket: false,
+            renew: false,
+            evicted: None,
+        })
     }
 
     pub fn is_stranger(&self, ticket: &Ticket) -> bool {
@@ -60,13 +72,18 @@ impl Contest {
         line
     }
 
-    /// Takes back the viewer's grant, which was written before a stranger was seen to be ahead. It
-    /// was never answered, so its token stays free for the same ticket.
+    /// Takes back the viewer's grant, which was written before a stranger was seen to be ahead, or
+    /// its ticket to be gone. It was never answered, so its token stays free for the same ticket.
     pub fn step_back(&mut self) {
-        let (Some(viewer), Some(grant)) = (self.viewer, &mut self.body.grant) else { return };
-        (grant.holder, grant.token) = (None, grant.token - 1);
-        grant.label = grant.predecessor.take().unwrap_or_else(|| grant.label.clone());
+        let (Some(viewer), Some(grant)) = (self.viewer, self.body.grant.take()) else { return };
+        self.body.grant = grant.predecessor.clone().map(|label| GrantBody {
+            holder: None,
+            token: grant.token - 1,
+            label,
+            ..grant
+        });
         self.body.line.insert(0, viewer);
+        self.held = false;
     }
 
     /// The write that stores what has changed, if anything has. `base` is that of tokens.
@@ -79,7 +96,7 @@ impl Contest {
     ) -> Option<Write> {
         let own = self.own_ticket().cloned();
         let holds = |body: &LeaseBody| self.viewer.is_some() && body.holder() == self.viewer;
-        let mut granted = holds(&self.body) && !holds(&self.stored);
+        let mut granted = holds(&self.body) && !self.held;
         let mut wants = self.viewer.is_some_and(|viewer| self.body.names(viewer));
         let mut withdraw: Vec<Ticket> = self.evicted.take().into_iter().collect();
 

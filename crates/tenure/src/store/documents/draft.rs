@@ -170,7 +170,13 @@ impl<'a> Draft<'a> {
             }
             if self.claimed.contains(name) {
                 contest.needs_ticket = true;
-                if contest.body.holder() == self.viewer && contest.obstacle().is_some() {
+                let token = contest.body.grant.as_ref().and_then(|it| it.token.try_into().ok());
+                let is_baseless = self.backend.election() == Election::Tickets
+                    && contest.own_ticket().is_none()
+                    && !token.is_some_and(|token| (self.granted)(name, token));
+                if contest.body.holder() == self.viewer
+                    && (is_baseless || contest.obstacle().is_some())
+                {
                     contest.step_back();
                 }
             }
@@ -192,6 +198,8 @@ impl<'a> Draft<'a> {
                 body.line.retain(|id| !self.known.has_ended(*id));
                 return Ok(());
             }
+            // What is remembered may be an earlier incarnation.
+            self.missing.extend(Some(Key::Member(holder)).filter(|it| !self.known.is_fresh(it)));
             (grant.holder, grant.asked, grant.changed_at) = (None, false, self.now);
         }
         body.line.retain(|id| !self.known.has_ended(*id));

@@ -79,6 +79,10 @@ impl<'a> Knowledge<'a> {
         self.written.contains(key)
     }
 
+    pub fn is_fresh(&self, key: &Key) -> bool {
+        self.fresh.contains_key(key)
+    }
+
     pub fn has_ended(&self, member: MemberId) -> bool {
         self.ended == Some(member)
     }
@@ -160,7 +164,7 @@ impl<'a> Knowledge<'a> {
             Key::Member(id) => Some(*id) != self.viewer || self.has_written(&Key::Stakes(*id)),
             _ => false,
         };
-        !is_trusted && self.style != Style::Survey && !self.fresh.contains_key(key)
+        !is_trusted && self.style != Style::Survey && !self.is_fresh(key)
     }
 
     /// Returns whether it applied. If not, all that it rested on has been read again.

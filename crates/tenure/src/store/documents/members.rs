@@ -165,8 +165,10 @@ async fn write_part(site: &Arc<Site>, part: &Batch) -> Stored<Reply> {
             (resident.beats, released.collect::<Vec<_>>())
         })
         .unwrap_or_default();
+    let answered = granted_to(site, member);
     let attempt = async || {
         let mut known = Knowledge::new(site, Style::Batch, Some(member));
+        known.granted = &answered;
         let decided = known.run(|draft| {
             draft.claimed = part.claims.iter().map(|claim| claim.name.clone()).collect();
             draft.check_history()?;

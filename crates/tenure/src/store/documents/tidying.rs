@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tenure_core::rules::{Stored, TurnRow};
+use tenure_core::rules::{Stored, TurnRow, WallTime};
 
 use super::PART;
 use super::backend::{Folder, Key};
@@ -12,6 +12,9 @@ use super::knowledge::{Knowledge, Style};
 use super::site::Site;
 use crate::basis::{Call, PAGE, Reply};
 use crate::{Lease, MemberId, Name, Token};
+
+/// A day, so that a caller whose clock is ahead does not clear the turns of others too soon.
+const TURN_MARGIN: WallTime = 24 * 3600 * 1_000_000;
 
 pub async fn end(site: &Arc<Site>, member: MemberId, beat: Option<u64>) -> Stored<Reply> {
     if let Some(name) = site.lease_of_stranger(member) {
@@ -160,8 +163,9 @@ pub async fn clear_turns(site: &Site, name: &Name) -> Stored<()> {
     let mut keys = known.list(Folder::Turns, Some(&Key::Turn(name.clone())), PART / 2).await?;
     keys.extend(known.list(Folder::Turns, None, PART / 2).await?);
     let cleared = known.run(|draft| {
+        let long_ago = draft.now - TURN_MARGIN;
         for key in &keys {
-            if draft.get(key.clone())?.is_some_and(|turn: TurnRow| turn.expires_at <= draft.now) {
+            if draft.get(key.clone())?.is_some_and(|turn: TurnRow| turn.expires_at <= long_ago) {
                 draft.delete(key.clone());
             }
         }

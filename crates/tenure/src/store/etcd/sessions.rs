@@ -28,7 +28,9 @@ impl Sessions {
         let id = i64::from_ne_bytes(crate::random()) & i64::MAX | 1;
         let new = Session { lease: LeaseGrant { seconds, id }, has_lapsed: false };
         let lease = lock(&self.0).entry((cluster.clone(), member.id)).or_insert(new).lease;
-        grant(client, lease).await.map(drop)
+        // The member's validity counts from this attempt, so one of an earlier attempt is refreshed.
+        while !grant(client, lease).await? && !refresh(client, lease).await? {}
+        Ok(())
     }
 
     pub fn lease(&self, cluster: &Name, member: MemberId) -> Stored<i64> {
@@ -39,12 +41,12 @@ impl Sessions {
     /// Grants a lease again that has ended. Its member hears of that with its next heartbeat.
     pub async fn reopen(&self, client: &Client, cluster: &Name, member: MemberId) -> Stored<()> {
         let Some(session) = self.update(cluster, member, true) else { return Ok(()) };
-        grant(client, session.lease).await
+        grant(client, session.lease).await.map(drop)
     }
 
     pub async fn attend(&self, client: &Client, cluster: &Name, member: MemberId) -> Stored<bool> {
         let Some(session) = self.get(cluster, member) else { return Ok(false) };
-        let has_lapsed = client.call(KeepAlive { id: session.lease.id }).await?.seconds <= 0;
+        let has_lapsed = !refresh(client, session.lease).await?;
         Ok(self.update(cluster, member, has_lapsed).is_some_and(|session| !session.has_lapsed))
     }
 
@@ -68,10 +70,16 @@ impl Sessions {
     }
 }
 
-async fn grant(client: &Client, lease: LeaseGrant) -> Stored<()> {
+/// False if it exists already.
+async fn grant(client: &Client, lease: LeaseGrant) -> Stored<bool> {
     match client.attempt(lease).await? {
-        // It exists already.
-        Err(status) if status.code() == Code::FailedPrecondition => Ok(()),
-        result => result.map_err(|status| errors::of_status(&status)),
+        Ok(()) => Ok(true),
+        Err(status) if status.code() == Code::FailedPrecondition => Ok(false),
+        Err(status) => Err(errors::of_status(&status)),
     }
+}
+
+/// False if it has ended.
+async fn refresh(client: &Client, lease: LeaseGrant) -> Stored<bool> {
+    Ok(client.call(KeepAlive { id: lease.id }).await?.seconds > 0)
 }

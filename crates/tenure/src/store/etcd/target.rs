@@ -51,7 +51,8 @@ impl Target {
         let (user, password) = login.split_once(':').unzip();
         // What is wrong with a host is not shown: it may be part of a password.
         let hosts = hosts.split(',').map(with_port).collect::<Option<_>>();
-        let hosts = hosts.filter(|_| !path.contains('@')).ok_or_else(|| refusal(usage))?;
+        let is_misread = path.contains([',', '@']) || (login.is_empty() && query.contains('@'));
+        let hosts = hosts.filter(|_| !is_misread).ok_or_else(|| refusal(usage))?;
         let mut target = Self { hosts, ..Self::default() };
         if !path.trim_end_matches('/').is_empty() {
             target.prefix = decode(path.trim_end_matches('/'))? + "/";

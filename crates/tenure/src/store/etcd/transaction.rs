@@ -79,9 +79,7 @@ pub fn request(
             }
             _ => {}
         }
-        if write.body.is_some() {
-            actions.extend(layout.companions(&write.key).map(Action::Read));
-        }
+        actions.extend(layout.companions(&write.key).map(Action::Read));
     }
     let read = |key| ranges(layout, key).map(Action::Read);
     actions.extend(exchange.reads.iter().chain(&exchange.spare_reads).flat_map(read));
@@ -108,7 +106,7 @@ pub fn result(layout: &Layout, exchange: Exchange, response: TxnResponse) -> Sto
     };
     let read: Vec<_> = if applied {
         for Write { key, body, .. } in exchange.writes {
-            let ranges = body.as_ref().map_or(0, |_| layout.companions(&key).iter().count());
+            let ranges = layout.companions(&key).iter().count();
             let (own, mod_revision) = (layout.document(&key).into_bytes(), revision);
             let written =
                 body.map(|value| KeyValue { key: own, value, mod_revision, ..<_>::default() });

@@ -98,3 +98,25 @@ async fn tokens_rise_across_a_restore_and_a_restart_stops_nobody() {
     renews(&held).await;
     assert!(member.cluster().check("y", held.token()).await.unwrap());
 }
+
+#[tokio::test]
+#[ignore = "needs etcd: run cargo xtask test"]
+async fn a_join_that_is_tried_again_refreshes_its_session() {
+    let server = Etcd::start().unwrap();
+    let relay = tenure_lab::Relay::to(server.hosts()).unwrap();
+    let cluster = open(&format!("etcd://{}", relay.address())).await;
+    // The session is granted, and the first attempt then gets no further.
+    relay.stall_next(b"/members/");
+    let seconds = std::time::Duration::from_secs;
+    let config = tenure::LeaseConfig::new(seconds(20), seconds(15), seconds(1)).unwrap();
+    let member = cluster.join("a", config).await.unwrap();
+    assert_eq!(relay.stalled(), 1);
+
+    let validity = member.timing().unwrap().remaining(Clock::SYSTEM.now());
+    let start = std::time::Instant::now();
+    let session = etcdctl(&server, &["lease", "list"]).lines().nth(1).unwrap().to_owned();
+    let left = etcdctl(&server, &["lease", "timetolive", &session]);
+    let left = left.split_once("remaining(").unwrap().1.split_once('s').unwrap().0;
+    // etcd rounds down.
+    assert!(seconds(left.parse::<u64>().unwrap() + 1) + start.elapsed() >= validity, "{left} s");
+}

@@ -91,8 +91,16 @@ async fn a_lock_that_tenure_has_never_seen_is_respected() {
     let server = Etcd::start().unwrap();
     let mut foreigner = Foreigner::start(&server, "job").await;
     foreigner.wins().await;
-    let member = join(&server.url(), "a", steady()).await;
+    let revision = || {
+        let answer = etcdctl(&server, &["get", "job", "--write-out=json"]);
+        let answer: serde_json::Value = serde_json::from_str(&answer).unwrap();
+        answer["header"]["revision"].as_i64().unwrap()
+    };
+    let slow = tenure::LeaseConfig::from_duration(std::time::Duration::from_secs(600)).unwrap();
+    let member = join(&server.url(), "a", slow).await;
+    let before = revision();
     assert!(matches!(member.try_acquire("job").await, Ok(Attempt::Busy(it)) if it.foreign));
+    assert_eq!(revision() - before, 2, "a claim, and its withdrawal");
     assert_eq!(keys(&server, "job/").len(), 1, "a refused claim left its key");
 
     // Neither another cluster's lease, nor a longer name, nor plain data is in its way.
