@@ -46,9 +46,7 @@ pub(super) struct Outage {
 }
 
 pub(super) fn random() -> u128 {
-    let mut bytes = [0; 16];
-    getrandom::fill(&mut bytes).expect("the system has random numbers");
-    u128::from_le_bytes(bytes)
+    u128::from_le_bytes(crate::random())
 }
 
 impl Backend {

@@ -37,10 +37,6 @@ impl Layout {
         }
     }
 
-    pub fn whole_cluster(&self) -> Range {
-        below(self.cluster.clone())
-    }
-
     pub fn document(&self, key: &Key) -> String {
         let cluster = &self.cluster;
         match key {

@@ -20,14 +20,23 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenure_libpq::Target;
 
-use self::pool::{CHANNEL_PREFIX, Link, Pool, Size};
+use self::pool::{CHANNEL_PREFIX, Link, Patience, Pool, Size};
 use super::hints::Subscribers;
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
 use crate::records::Records;
 use crate::{Capability, MemberId, Name, StoreError, StoreErrorKind, StoreKind};
 
-const HEARTBEATS: Size = Size { most_idle: 1, most: 64, patience: Duration::ZERO };
-const WORK: Size = Size { most_idle: 4, most: 8, patience: Duration::from_millis(25) };
+/// Members that share a store take turns on one connection, and a stalled one holds none of them up.
+const HEARTBEATS: Size = Size {
+    most_idle: 1,
+    most: 64,
+    patience: Patience::WhileMoving {
+        stall: Duration::from_millis(20),
+        most: Duration::from_millis(500),
+    },
+};
+const WORK: Size =
+    Size { most_idle: 4, most: 8, patience: Patience::Shared(Duration::from_millis(25)) };
 
 pub struct Postgres {
     target: Target,

@@ -89,14 +89,24 @@ pub struct Pool {
 pub struct Size {
     pub most_idle: usize,
     pub most: usize,
-    /// How long calls wait for busy connections, all told, before one opens another.
-    pub patience: Duration,
+    pub patience: Patience,
+}
+
+/// How long calls wait for a busy connection before one opens another.
+#[derive(Clone, Copy)]
+pub enum Patience {
+    /// This long, all told.
+    Shared(Duration),
+    /// Until none has come back for `stall`, and for `most` at most.
+    WhileMoving { stall: Duration, most: Duration },
 }
 
 struct Idle {
     links: Mutex<Vec<Link>>,
     most: usize,
     added: Notify,
+    /// When a connection last came back, or a call gave up waiting for one.
+    moved_at: Mutex<Instant>,
 }
 
 impl Idle {
@@ -112,7 +122,24 @@ impl Idle {
         if links.len() > self.most {
             links.remove(0);
         }
+        *lock(&self.moved_at) = Instant::now();
         self.added.notify_one();
+    }
+
+    /// Of the calls that wait, a stall sends only one away at a time.
+    async fn next_while_moving(&self, stall: Duration, most: Duration) -> Option<Link> {
+        let since = Instant::now();
+        while since.elapsed() < most {
+            if let Ok(link) = tokio::time::timeout(stall, self.next()).await {
+                return Some(link);
+            }
+            let mut moved_at = lock(&self.moved_at);
+            if moved_at.elapsed() >= stall {
+                *moved_at = Instant::now();
+                break;
+            }
+        }
+        None
     }
 
     async fn next(&self) -> Link {
@@ -127,7 +154,8 @@ impl Idle {
 
 impl Pool {
     pub fn new(target: Target, subscribers: Arc<Subscribers>, size: Size) -> Self {
-        let idle = Idle { links: Mutex::default(), most: size.most_idle, added: Notify::new() };
+        let (added, moved_at) = (Notify::new(), Instant::now().into());
+        let idle = Idle { links: Mutex::default(), most: size.most_idle, added, moved_at };
         let (slots, waited) = (Semaphore::new(size.most), (Duration::ZERO, Instant::now()));
         Self { target, subscribers, idle: Arc::new(idle), slots, size, waited: waited.into() }
     }
@@ -159,14 +187,19 @@ impl Pool {
     async fn reuse(&self) -> Option<Link> {
         let is_alone = self.slots.available_permits() + 1 == self.size.most;
         let link = self.idle.take();
-        if link.is_some() || is_alone || self.size.patience.is_zero() {
+        if link.is_some() || is_alone {
             return link;
         }
+        let patience = match self.size.patience {
+            Patience::Shared(patience) => patience,
+            Patience::WhileMoving { stall, most } => {
+                return self.idle.next_while_moving(stall, most).await;
+            }
+        };
         let lately = |(total, at): (Duration, Instant)| {
             if at.elapsed() < WAITS_COUNT_FOR { total } else { Duration::ZERO }
         };
-        let (left, since) =
-            (self.size.patience.checked_sub(lately(*lock(&self.waited))), Instant::now());
+        let (left, since) = (patience.checked_sub(lately(*lock(&self.waited))), Instant::now());
         let link = match left {
             Some(left) => tokio::time::timeout(left, self.idle.next()).await.ok(),
             None => None,
