@@ -27,6 +27,7 @@ fn granted_to(site: &Site, member: MemberId) -> impl Fn(&Name, Token) -> bool + 
 
 pub async fn join(site: &Arc<Site>, profile: &Profile, call: &Call) -> Stored<Reply> {
     site.backend.enter(&site.cluster, profile).await?;
+    let seen_before = site.latest_revision();
     let granted = granted_to(site, profile.id);
     let mut known = Knowledge::new(site, Style::Change, Some(profile.id));
     (known.granted, known.writes_stakes) = (&granted, true);
@@ -38,6 +39,7 @@ pub async fn join(site: &Arc<Site>, profile: &Profile, call: &Call) -> Stored<Re
     let reply = reply.await?;
     if let Some(document) = &known.found(&Key::Stakes(profile.id)).document
         && known.has_written(&Key::Stakes(profile.id))
+        && document.revision <= seen_before
     {
         site.recount_from(document.revision);
     }

@@ -23,8 +23,8 @@ const LATEST: Duration = Duration::from_secs(20 * 60);
 
 #[derive(Default)]
 pub struct Doubts {
-    /// How many of the member's batches are under way.
-    writing: usize,
+    /// The claims of the member's batches that are under way.
+    writing: Vec<Name>,
     /// When each claim was given up, and at which heartbeat.
     claims: BTreeMap<Name, (Instant, usize)>,
 }
@@ -38,7 +38,8 @@ pub struct Writing<'a> {
 
 impl<'a> Writing<'a> {
     pub fn begin(site: &'a Site, batch: &'a Batch) -> Self {
-        site.resident(batch.member, |resident| resident.doubts.writing += 1);
+        let claims = batch.claims.iter().map(|claim| claim.name.clone());
+        site.resident(batch.member, |resident| resident.doubts.writing.extend(claims));
         Self { site, batch, is_answered: false }
     }
 }
@@ -47,7 +48,10 @@ impl Drop for Writing<'_> {
     fn drop(&mut self) {
         let is_doubted = !self.is_answered && self.site.backend.election() == Election::Renewals;
         self.site.resident(self.batch.member, |Resident { doubts, beats, .. }| {
-            doubts.writing = doubts.writing.saturating_sub(1);
+            for claim in &self.batch.claims {
+                let place = doubts.writing.iter().position(|name| *name == claim.name);
+                _ = place.map(|place| doubts.writing.swap_remove(place));
+            }
             let claims = self.batch.claims.iter().filter(|_| is_doubted);
             doubts.claims.extend(claims.map(|it| (it.name.clone(), (Instant::now(), *beats))));
         });
@@ -69,7 +73,9 @@ pub fn look_for(site: &Arc<Site>, member: MemberId) {
 async fn remove(site: Arc<Site>, member: MemberId, names: Vec<Name>) -> Stored<()> {
     // A later claim that finds the grant writes it again, so only one of the two commits applies.
     let is_unheld = |name: &Name| {
-        site.resident(member, |it| it.doubts.writing == 0 && !it.granted.contains_key(name))
+        site.resident(member, |it| {
+            !it.doubts.writing.contains(name) && !it.granted.contains_key(name)
+        })
     };
     for names in names.chunks(PART) {
         let mut known = Knowledge::new(&site, Style::Change, Some(member));

@@ -6,6 +6,7 @@
 //! record in place of its own mints again, on the same condition.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Mutex;
@@ -50,6 +51,8 @@ pub struct Seat {
     hold: Mutex<Hold>,
     /// Lets one of the user's transactions at a time queue for the hold, ahead of a renewal.
     turnstile: Mutex<()>,
+    /// Set before the first lease record is begun.
+    has_begun: AtomicBool,
 }
 
 #[derive(Default)]
@@ -91,7 +94,8 @@ fn unless_fenced<T>(result: Result<T, Failure>) -> Fallible<Option<T>> {
 
 impl Seat {
     pub fn new(parts: Arc<Parts>, party: Arc<Party>, token: Token) -> Self {
-        Self { parts, party, token, hold: Mutex::default(), turnstile: Mutex::default() }
+        let (hold, turnstile, has_begun) = Default::default();
+        Self { parts, party, token, hold, turnstile, has_begun }
     }
 
     /// Mints the epoch and commits the first lease record, unless that is done.
@@ -110,8 +114,12 @@ impl Seat {
     /// Sees that the lease record outlasts a heartbeat that was sent before `sent_by`. Returns
     /// false if another client has taken the role.
     pub async fn renew(&self, sent_by: Instant) -> Fallible<bool> {
+        // A first record that is still to come will be later than this heartbeat, which so need not
+        // wait for a grant that is stuck.
+        if !self.has_begun.load(SeqCst) {
+            return Ok(true);
+        }
         let mut hold = self.hold.lock().await;
-        // A first record that is still to come will be later than this heartbeat.
         if hold.is_vacated || hold.written_at.is_none() {
             return Ok(true);
         }
@@ -192,7 +200,7 @@ impl Seat {
     async fn mint(&self, hold: &mut Hold) -> Fallible<()> {
         let Party { role, config, .. } = &*self.party;
         for attempt in 0..MINTINGS {
-            let is_taken = self.parts.board.view(role).await?.foreign_holder().is_some();
+            let is_taken = self.parts.board.fresh_view(role).await?.foreign_holder().is_some();
             if (attempt > 0 || is_taken) && self.verify(hold, false).await?.is_none() {
                 return Ok(());
             }
@@ -200,6 +208,7 @@ impl Seat {
             let Some(session) = unless_fenced(session)? else { continue };
             let Some(passed) = self.verify(hold, true).await? else { return Ok(()) };
             hold.session = Some(session);
+            self.has_begun.store(true, SeqCst);
             if self.write_lease(hold, passed).await? {
                 return Ok(());
             }

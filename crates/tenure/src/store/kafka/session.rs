@@ -101,6 +101,8 @@ impl Session {
             Err(Failure::Fenced) if self.is_in_doubt => {
                 Err(unknown("the answer to a commit was lost, and then the role passed on").into())
             }
+            // A late copy of this commit would commit a part of the next transaction.
+            verdict if self.is_in_doubt => verdict.inspect(|()| self.phase = Phase::Open),
             verdict => verdict.inspect(|()| self.phase = Phase::Idle),
         }
     }

@@ -39,6 +39,16 @@ async fn only_the_standing_grant_passes() {
     assert!(!app.passes("x", token).await && app.passes("x", again.token()).await);
 }
 
+#[tokio::test]
+#[ignore = "needs MariaDB: run cargo xtask test"]
+async fn an_xa_transaction_is_refused() {
+    let url = shared_mysql_database();
+    let (member, app) = (join(&url, "a", steady()).await, Client::connect(&url).await);
+    let guard = acquire(&member, "x").await;
+    app.run(&format!("XA START '{}'", guard.token())).await;
+    assert_eq!(app.fence("x", guard.token()).await.unwrap_err(), "0A000");
+}
+
 /// An error by itself ends only the statement.
 #[tokio::test]
 #[ignore = "needs MariaDB: run cargo xtask test"]

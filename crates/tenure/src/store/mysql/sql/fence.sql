@@ -37,6 +37,13 @@ BEGIN
         SAVEPOINT tenure_fence;
         RELEASE SAVEPOINT tenure_fence;
     END;
+    BEGIN
+        -- XA PREPARE gives up shared locks. Outside XA this fails with 1399, and inside with 1397.
+        DECLARE EXIT HANDLER FOR 1399 BEGIN END;
+        DECLARE EXIT HANDLER FOR 1397
+            SIGNAL SQLSTATE '0A000' SET MESSAGE_TEXT = 'tenure: the fence does not hold in an XA transaction';
+        XA END 'tenure_fence';
+    END;
     CALL tenure_examine(TRUE, v_format, v_unbroken);
     IF v_unbroken AND NOT {read only} THEN
         CALL tenure_hold(v_cluster, v_name, v_token, v_duration);
@@ -44,12 +51,8 @@ BEGIN
     IF v_duration IS NULL THEN
         -- An error alone would leave the transaction free to commit, and its gap locks in place.
         IF v_in_transaction THEN
-            BEGIN
-                -- An XA transaction can only be ended by its manager.
-                DECLARE EXIT HANDLER FOR 1399 BEGIN END;
-                ROLLBACK AND NO CHAIN NO RELEASE;
-                START TRANSACTION READ ONLY;
-            END;
+            ROLLBACK AND NO CHAIN NO RELEASE;
+            START TRANSACTION READ ONLY;
         END IF;
         SET v_text = CONCAT_WS('', 'tenure: token ', v_token, ' of lease "', LEFT(v_lease, 60), '" is stale');
         SIGNAL SQLSTATE 'TN001' SET MESSAGE_TEXT = v_text;
