@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,7 +13,7 @@ use super::backend::{Backend, Election, Found, Key, Tenancy, Ticket, Write};
 use super::bodies::{FORMAT, Format, MemberBody, StakesBody, StoreBody, decode, encode};
 use super::contest::Contest;
 use super::knowledge::Knowledge;
-use crate::basis::{Call, Reply};
+use crate::basis::{self, Call, Outcome, Reply};
 use crate::store::other_format;
 use crate::{MemberId, Name, Token};
 
@@ -89,7 +90,26 @@ impl<'a> Draft<'a> {
 
     pub fn apply(&mut self, call: &Call) -> Stored<Reply> {
         let now = self.now;
-        Ok(rules::apply(self, now, call)?.reply)
+        let mut reply = rules::apply(self, now, call)?.reply;
+        // No document says when a stranger let go, and too great an age would let a standby jump
+        // the line early. With watches it hears of a vacancy at once anyway.
+        let as_new = |standing: &mut basis::Standing| {
+            if let basis::Standing::Free { age, .. } = standing {
+                *age = Duration::ZERO;
+            }
+        };
+        match &mut reply {
+            Reply::Survey(_, standings) => standings.iter_mut().for_each(|(_, it)| as_new(it)),
+            Reply::Written(written) => {
+                for outcome in &mut written.outcomes {
+                    if let Outcome::Waiting(standing) = outcome {
+                        as_new(standing);
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(reply)
     }
 
     /// Records the store if it is new, and starts an epoch if it has been restored.

@@ -118,7 +118,10 @@ async fn a_lock_that_tenure_has_never_seen_is_respected() {
 #[ignore = "needs etcd: run cargo xtask test"]
 async fn a_handover_passes_standbys_but_no_foreigner() {
     let server = Etcd::start().unwrap();
-    let member = async |label| join(&server.url(), label, steady()).await;
+    // A stagger that no load outlasts, so that only the order decides.
+    let seconds = std::time::Duration::from_secs;
+    let config = tenure::LeaseConfig::new(seconds(120), seconds(1), seconds(60)).unwrap();
+    let member = async |label| join(&server.url(), label, config).await;
     let (a, b, c, d) = (member("a").await, member("b").await, member("c").await, member("d").await);
     let (cluster, held) = (a.cluster(), acquire(&a, "job").await);
     let passed = b.stand_by("job").unwrap();
