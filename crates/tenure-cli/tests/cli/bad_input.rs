@@ -7,9 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use tenure_lab::Relay;
 
-use crate::harness::{Launch, Site, on_both_stores};
+use crate::harness::{Launch, Site, on_sql_stores};
 
-on_both_stores!(a_store_of_a_newer_format_is_refused);
+on_sql_stores!(a_store_of_a_newer_format_is_refused);
 
 /// The command would show on stdout, which a refusal leaves empty.
 #[track_caller]

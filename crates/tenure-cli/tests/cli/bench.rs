@@ -2,11 +2,11 @@
 
 use rustix::process::Signal;
 
-use crate::harness::{LONG, Site, Terminal, on_both_stores, until};
+use crate::harness::{LONG, Site, Terminal, on_sql_stores, until};
 
 const TABLES: [&str; 6] = ["clusters", "members", "leases", "standbys", "turns", "records"];
 
-on_both_stores!(
+on_sql_stores!(
     it_measures_beside_a_holder_and_leaves_nothing + mariadb,
     a_signal_leaves_nothing_either
 );

@@ -4,11 +4,11 @@ use std::time::{Duration, SystemTime};
 
 use rustix::process::Signal;
 
-use crate::harness::{LONG, Launch, Process, SHORT, Site, is_alive, on_both_stores, signal, until};
+use crate::harness::{LONG, Launch, Process, SHORT, Site, is_alive, on_sql_stores, signal, until};
 
 const HOUR: i64 = 3600;
 
-on_both_stores!(a_command_does_not_wake_from_a_suspend_that_outlasted_its_lease);
+on_sql_stores!(a_command_does_not_wake_from_a_suspend_that_outlasted_its_lease);
 
 /// To a process, a suspend is a stop during which the boot clock runs on.
 fn a_command_does_not_wake_from_a_suspend_that_outlasted_its_lease(site: &Site) {

@@ -5,9 +5,9 @@ use std::os::unix::fs::DirBuilderExt;
 
 use rustix::process::Signal;
 
-use crate::harness::{LONG, Site, is_alive, is_stopped, on_both_stores, until};
+use crate::harness::{LONG, Site, is_alive, is_stopped, on_sql_stores, until};
 
-on_both_stores!(
+on_sql_stores!(
     the_exit_status_is_the_commands,
     input_output_and_arguments_pass_through,
     a_command_that_cannot_start_is_reported_as_a_shell_would,

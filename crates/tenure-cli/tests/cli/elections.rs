@@ -5,9 +5,9 @@ use std::io::Write;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{LONG, Process, Site, on_both_stores, until};
+use crate::harness::{LONG, Process, Site, on_sql_stores, until};
 
-on_both_stores!(
+on_sql_stores!(
     candidates_lead_in_turn_and_print_each_change,
     a_path_tells_groups_apart_and_the_leader_publishes_its_value,
 );

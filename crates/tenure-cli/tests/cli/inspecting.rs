@@ -2,9 +2,9 @@
 
 use serde_json::json;
 
-use crate::harness::{LONG, Site, on_both_stores};
+use crate::harness::{LONG, Site, on_sql_stores};
 
-on_both_stores!(
+on_sql_stores!(
     a_lease_that_nobody_holds_is_a_no,
     a_held_lease_shows_its_holder_token_and_standbys,
     odd_names_stay_text,

@@ -19,7 +19,8 @@ const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 #[ignore = "needs kube-apiserver and root: run cargo xtask test"]
 fn on_kubernetes() {
     let api = &KubeApi::start().unwrap();
-    let cases: [(&str, fn(&KubeApi, &str)); 4] = [
+    type Case = fn(&KubeApi, &str);
+    let cases: [(&str, Case); 4] = [
         ("kills", leadership_passes_to_client_go_and_back_on_a_kill),
         ("freeze", client_go_waits_out_a_frozen_holder),
         ("pod", a_pod_needs_only_the_role_in_the_manual_and_follows_its_token),

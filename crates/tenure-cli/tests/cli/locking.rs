@@ -4,9 +4,9 @@ use std::time::Instant;
 
 use rustix::process::Signal;
 
-use crate::harness::{LONG, Process, SHORT, Site, on_both_stores, signal, until};
+use crate::harness::{LONG, Process, SHORT, Site, on_sql_stores, signal, until};
 
-on_both_stores!(
+on_sql_stores!(
     contenders_on_a_new_store_run_one_at_a_time_with_rising_tokens,
     a_caller_that_will_not_wait_is_told_that_the_lease_is_busy,
     a_caller_that_will_not_wait_still_outlasts_a_dead_holder,

@@ -3,9 +3,9 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{LONG, SHORT, Site, is_alive, on_both_stores, signal};
+use crate::harness::{LONG, SHORT, Site, is_alive, on_sql_stores, signal};
 
-on_both_stores!(
+on_sql_stores!(
     a_handover_goes_to_the_first_standby_or_the_named_one + mariadb,
     a_handover_without_one_clear_successor_changes_nothing,
     a_release_waits_for_a_live_holder_to_let_go,

@@ -4,10 +4,10 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{
-    LONG, Outage, Route, SHORT, Site, is_alive, on_both_stores, renewal, through_outages, until,
+    LONG, Outage, Route, SHORT, Site, is_alive, on_sql_stores, renewal, through_outages, until,
 };
 
-on_both_stores!(
+on_sql_stores!(
     a_cut_off_holder_gets_term_then_kill_before_anyone_else_starts,
     validity_ends_on_time_while_a_request_hangs,
     one_stalled_renewal_costs_nothing + mariadb,

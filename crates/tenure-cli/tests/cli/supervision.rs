@@ -4,7 +4,7 @@ use std::io::Write;
 
 use rustix::process::Signal;
 
-use crate::harness::{LONG, SHORT, Site, is_alive, on_both_stores, signal, until, wait_for};
+use crate::harness::{LONG, SHORT, Site, is_alive, on_sql_stores, signal, until, wait_for};
 
 /// A pipeline with a child that ignores TERM, and an orphan in a session of its own that does too.
 const SPRAWL: &str = r#"
@@ -13,7 +13,7 @@ const SPRAWL: &str = r#"
     sh -c "$stubborn" piped | cat &
     await escaped; await piped; begin"#;
 
-on_both_stores!(
+on_sql_stores!(
     the_whole_tree_is_gone_before_the_release,
     what_a_finished_command_left_behind_is_gone_before_the_release,
     a_killed_wrapper_leaves_no_orphan_and_its_successor_does_not_wait + mariadb,

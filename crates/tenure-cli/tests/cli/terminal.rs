@@ -1,10 +1,10 @@
 //! A supervised command on a real terminal, under a shell with job control.
 
-use crate::harness::{Site, Terminal, is_alive, is_stopped, on_both_stores, until};
+use crate::harness::{Site, Terminal, is_alive, is_stopped, on_sql_stores, until};
 
 const ASK: &str = "tenure lock job --ttl 2m -- sh ask";
 
-on_both_stores!(the_command_reads_the_terminal_and_hears_ctrl_c);
+on_sql_stores!(the_command_reads_the_terminal_and_hears_ctrl_c);
 
 fn open(site: &Site) -> Terminal {
     site.write("ask", r#". ./prelude.sh; begin; read -r line </dev/tty; echo "got <$line>""#);

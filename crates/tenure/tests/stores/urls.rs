@@ -56,7 +56,8 @@ fn no_error_shows_a_password_and_every_url_with_one_is_flagged() {
 
 #[test]
 fn any_text_that_names_no_store_is_refused_in_one_line() {
-    let start = select(&["", "postgres:", "postgres://", "host=", "mysql://", "=", ":", "é:"][..]);
+    let start =
+        select(&["", "postgres:", "postgres://", "host=", "mongodb://", "=", ":", "é:"][..]);
     check(1500, (start, "(?s).{0,12}|[ -~]{0,24}"), |(start, rest)| {
         let url = format!("{start}{rest}");
         if Target::parse(url.trim()).is_ok() && !url.trim().is_empty() || url.contains("sqlite:") {

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use rustix::process::Signal;
 
 use super::{GATED, NOTE, by_hand, ticking};
-use crate::harness::{SHORT, Site, is_alive, on_both_stores, until};
+use crate::harness::{SHORT, Site, is_alive, on_sql_stores, until};
 
-on_both_stores!(
+on_sql_stores!(
     every_tick_is_accounted_for_when_nodes_are_killed + mariadb,
     a_run_outlasts_the_store_unless_it_forbids_overlap,
 );

@@ -3,9 +3,9 @@
 use rustix::process::Signal;
 
 use super::{GATED, NEVER, NOTE, by_hand, instant, ticking};
-use crate::harness::{LONG, Site, on_both_stores, until};
+use crate::harness::{LONG, Site, on_sql_stores, until};
 
-on_both_stores!(history_stays_with_a_job_through_a_rolling_deploy_and_back);
+on_sql_stores!(history_stays_with_a_job_through_a_rolling_deploy_and_back);
 
 fn history_stays_with_a_job_through_a_rolling_deploy_and_back(site: &Site) {
     let old = ticking("name=named") + &ticking("");

@@ -7,13 +7,13 @@ use rustix::process::Signal;
 
 use super::{GATED, NEVER, by_hand};
 use crate::harness::{
-    LONG, Site, is_alive, is_stopped, on_both_stores, parent_of, signal, until, wait_for,
+    LONG, Site, is_alive, is_stopped, on_sql_stores, parent_of, signal, until, wait_for,
 };
 
 /// Ignores TERM, and has a child in another session.
 const STUBBORN: &str = "trap '' TERM; setsid sleep 600 & echo $! >$TENURE_JOB.pid; wait";
 
-on_both_stores!(a_job_has_the_environment_that_cron_gives);
+on_sql_stores!(a_job_has_the_environment_that_cron_gives);
 
 fn a_job_has_the_environment_that_cron_gives(site: &Site) {
     let check = format!("{} check \"$TENURE_LEASE\" $TENURE_TOKEN", crate::harness::TENURE);

@@ -42,7 +42,7 @@ pub fn until(what: &str, mut check: impl FnMut() -> bool) {
 
 /// Makes a test on each SQL store of each function that takes a [`Site`]. `cargo xtask test` runs
 /// the one on MariaDB only where `+ mariadb` follows the name, unless it is told to run all.
-macro_rules! on_both_stores {
+macro_rules! on_sql_stores {
     (@mariadb $body:ident $name:ident $($otherwise:ident)?) => {
         #[test]
         #[ignore = "needs MariaDB: run cargo xtask test"]
@@ -52,7 +52,7 @@ macro_rules! on_both_stores {
     };
     ($($body:ident $(+ $mariadb:ident)?),+ $(,)?) => {$(
         mod $body {
-            $crate::harness::on_both_stores!(@mariadb $body $($mariadb)? mariadb_on_request);
+            $crate::harness::on_sql_stores!(@mariadb $body $($mariadb)? mariadb_on_request);
 
             #[test]
             fn sqlite() {
@@ -67,12 +67,12 @@ macro_rules! on_both_stores {
         }
     )+};
 }
-pub(crate) use on_both_stores;
+pub(crate) use on_sql_stores;
 
 /// Takes the store away for as long as the closure runs. A server crashes if the flag is set.
 pub type Outage<'a> = &'a mut dyn FnMut(bool, &dyn Fn());
 
-/// Like [`on_both_stores`], for a function that also takes an [`Outage`].
+/// Like [`on_sql_stores`], for a function that also takes an [`Outage`].
 macro_rules! through_outages {
     ($body:ident) => {
         mod $body {

@@ -7,11 +7,11 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::client::{Remote, Server};
-use crate::harness::{Process, SHORT, Site, on_both_stores, until, wait_for};
+use crate::harness::{Process, SHORT, Site, on_sql_stores, until, wait_for};
 
 const TTL_MS: u64 = 6000;
 
-on_both_stores!(when_keep_alives_stop, when_the_node_is_killed, when_the_node_is_terminated);
+on_sql_stores!(when_keep_alives_stop, when_the_node_is_killed, when_the_node_is_terminated);
 
 /// A remote holder of `job`, and a successor that stands by.
 struct Scene {

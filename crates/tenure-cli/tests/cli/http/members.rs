@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::client::Server;
 use super::{configure, encoded};
-use crate::harness::{LONG, Site, on_both_stores, until};
+use crate::harness::{LONG, Site, on_sql_stores, until};
 
-on_both_stores!(a_lease_is_taken_published_and_released, waiters_keep_their_places_between_polls);
+on_sql_stores!(a_lease_is_taken_published_and_released, waiters_keep_their_places_between_polls);
 
 fn a_lease_is_taken_published_and_released(site: &Site) {
     let node = Server::node(site, "a");

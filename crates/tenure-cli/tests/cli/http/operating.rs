@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::client::Server;
 use super::configure;
-use crate::harness::{LONG, Site, on_both_stores, until, wait_for};
+use crate::harness::{LONG, Site, on_sql_stores, until, wait_for};
 
 const SERVICE: &str = "[service.'mail/relay']\ncommand = ['sleep', '1000']\nprefer = 'a'\n";
 
-on_both_stores!(status_is_stale_while_the_store_is_unreachable);
+on_sql_stores!(status_is_stale_while_the_store_is_unreachable);
 
 fn service(node: &Server) -> Value {
     node.get("/api/v1/services").is(200)[0].take()

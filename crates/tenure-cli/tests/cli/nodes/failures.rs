@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use super::{CONFIG, IDLE, items, service};
 use crate::harness::{
-    LONG, Outage, Process, SHORT, Site, is_alive, on_both_stores, parent_of, signal,
+    LONG, Outage, Process, SHORT, Site, is_alive, on_sql_stores, parent_of, signal,
     through_outages, until, wait_for,
 };
 
@@ -12,7 +12,7 @@ use crate::harness::{
 const SPRAWL: &str = r#"(setsid sh -c 'trap "" TERM; touch "$0"; exec sleep 600' $TENURE_TOKEN &)
     await $TENURE_TOKEN; begin; idle"#;
 
-on_both_stores!(
+on_sql_stores!(
     the_work_of_a_killed_node_or_coordinator_moves_without_a_lapse + mariadb,
     a_guard_that_dies_with_its_node_leaves_no_proof,
     a_killed_guard_or_sentinel_is_replaced_and_harms_nothing_else,

@@ -4,9 +4,9 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{CONFIG, IDLE, items, service};
-use crate::harness::{Site, on_both_stores, until};
+use crate::harness::{Site, on_sql_stores, until};
 
-on_both_stores!(
+on_sql_stores!(
     events_say_who_led_what_moved_why_and_who_asked,
     the_store_holds_no_command_and_no_variable,
 );

@@ -5,12 +5,12 @@ use std::os::unix::net::UnixDatagram;
 use rustix::process::Signal;
 
 use super::{CONFIG, IDLE, SERVE, service};
-use crate::harness::{LONG, SHORT, Site, is_alive, on_both_stores, until, wait_for};
+use crate::harness::{LONG, SHORT, Site, is_alive, on_sql_stores, until, wait_for};
 
 /// After TERM it goes on until the gate `end` opens.
 const SLOW_STOP: &str = "trap 'note stopping; await end; note stopped; exit' TERM; begin; idle";
 
-on_both_stores!(
+on_sql_stores!(
     a_reload_touches_only_what_has_changed,
     term_hands_over_and_keeps_the_lease_through_a_slow_stop,
 );

@@ -4,9 +4,9 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{CONFIG, IDLE, items, service};
-use crate::harness::{LONG, Site, is_alive, on_both_stores, until};
+use crate::harness::{LONG, Site, is_alive, on_sql_stores, until};
 
-on_both_stores!(
+on_sql_stores!(
     three_nodes_run_each_service_once_under_its_token + mariadb,
     a_drain_outlasts_a_restart_and_a_stop_does_not,
     services_are_stopped_started_restarted_and_moved,

@@ -3,9 +3,9 @@
 use rustix::process::Signal;
 
 use super::{CONFIG, IDLE, service};
-use crate::harness::{Process, Site, on_both_stores};
+use crate::harness::{Process, Site, on_sql_stores};
 
-on_both_stores!(each_policy_answers_a_shutdown_and_a_crash_in_its_own_way);
+on_sql_stores!(each_policy_answers_a_shutdown_and_a_crash_in_its_own_way);
 
 fn shut_down(node: Process) {
     node.signal(Signal::TERM);

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use super::{CONFIG, SERVE, service};
-use crate::harness::{LONG, Site, is_alive, on_both_stores, until};
+use crate::harness::{LONG, Site, is_alive, on_sql_stores, until};
 
-on_both_stores!(a_failing_service_is_restarted_in_place_and_then_moved);
+on_sql_stores!(a_failing_service_is_restarted_in_place_and_then_moved);
 
 fn a_failing_service_is_restarted_in_place_and_then_moved(site: &Site) {
     let script = r#"begin; await fail; [ "$TENURE_NODE" = a ] && exit 3; idle"#;

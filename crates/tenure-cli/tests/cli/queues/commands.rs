@@ -11,9 +11,9 @@ use tenure::queue::limits::BODY_BYTES;
 use super::access::{PASSWORD, users};
 use super::transports::{TLS, certify};
 use super::{Broker, CONFIG};
-use crate::harness::{Finished, Launch, SHORT, Site, on_both_stores, until};
+use crate::harness::{Finished, Launch, SHORT, Site, on_sql_stores, until};
 
-on_both_stores!(lines_go_through_once_and_in_order_while_the_owner_is_killed + mariadb);
+on_sql_stores!(lines_go_through_once_and_in_order_while_the_owner_is_killed + mariadb);
 
 impl Site {
     fn feed(&self, launch: Launch, input: impl AsRef<[u8]>) -> Finished {

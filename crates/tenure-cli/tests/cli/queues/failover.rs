@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::Broker;
 use super::stomp::{Stomp, frame};
-use crate::harness::{LONG, SHORT, Site, on_both_stores};
+use crate::harness::{LONG, SHORT, Site, on_sql_stores};
 
 /// A producer and a consumer, each with work in flight whenever something happens.
 struct Traffic {
@@ -51,7 +51,7 @@ impl Traffic {
     }
 }
 
-on_both_stores!(
+on_sql_stores!(
     a_connection_to_another_node_outlasts_the_owner,
     a_connection_to_the_proxy_outlasts_the_nodes_behind_it,
     connections_stay_and_receipts_wait_while_the_store_is_down,

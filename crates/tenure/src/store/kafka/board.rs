@@ -127,7 +127,8 @@ impl Board {
         self.catch_up(routes.iter().map(|route| route.partition).collect()).await?;
         let mut all = Vec::new();
         for route in routes.iter() {
-            self.follower(route.partition).read(|it| Ok(all.extend(it.roles.keys().cloned())))?;
+            let follower = self.follower(route.partition);
+            all.extend(follower.read(|it| Ok(it.roles.keys().cloned().collect::<Vec<_>>()))?);
         }
         Ok(all)
     }

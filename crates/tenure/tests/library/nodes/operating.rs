@@ -145,5 +145,5 @@ async fn a_store_without_records_says_which_have_them() {
         panic!()
     };
     assert_eq!(error.kind(), StoreErrorKind::Unsupported);
-    assert!(error.to_string().contains("SQLite and PostgreSQL"));
+    assert!(error.to_string().contains("one of: SQLite, PostgreSQL, MySQL"));
 }

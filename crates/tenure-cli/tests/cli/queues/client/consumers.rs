@@ -6,10 +6,10 @@ use std::time::Duration;
 use tenure::queue::{ConsumerOptions, Draft};
 
 use super::{bodies, expect, queue, run};
-use crate::harness::{Site, on_both_stores};
+use crate::harness::{Site, on_sql_stores};
 use crate::queues::{Broker, CONFIG};
 
-on_both_stores!(
+on_sql_stores!(
     a_slow_handler_keeps_its_message_and_a_killed_one_does_not,
     only_the_message_that_crashes_its_consumer_is_dead_lettered,
 );

@@ -11,10 +11,10 @@ use tokio::{join, try_join};
 
 use super::consumers::unprintable;
 use super::{bodies, client_at, expect, queue, run, so_far};
-use crate::harness::{SHORT, Site, on_both_stores, until};
+use crate::harness::{SHORT, Site, on_sql_stores, until};
 use crate::queues::{Broker, CONFIG};
 
-on_both_stores!(
+on_sql_stores!(
     a_cut_before_or_after_a_commit_stores_it_once,
     a_pipeline_outlasts_each_node_in_turn,
     clients_wait_for_the_takeover_from_a_frozen_owner,
