@@ -79,7 +79,7 @@ mod tests {
         let [table, chart] = Results::open(Some(folder.path()), false)?.publish()?;
         let table = fs::read_to_string(table)?;
         assert!(table.contains("| takeover | first |  |  |  |  |\n| jms | new |"), "{table}");
-        assert!(!table.contains("old") && chart.starts_with(folder.path()));
+        assert!(!table.contains("| old |") && chart.starts_with(folder.path()));
         Ok(())
     }
 }

@@ -128,7 +128,8 @@ fn scripted_call(state: &mut MemoryState, number: u64) -> Call {
     let lease = |index: usize| name(["a", "b", "c"][usize::from(dice[index] % 3)]);
     let tables: &mut dyn tenure_core::rules::Tables = &mut state.tables(&name("default"));
     let token = tables.lease(&lease(1)).unwrap().map_or(Token::MAX, |row| row.token);
-    let (epoch, coin) = (tables.store().unwrap().epoch, |index: usize| dice[index] % 2 == 0);
+    let (epoch, coin) =
+        (tables.store().unwrap().epoch, |index: usize| dice[index].is_multiple_of(2));
     let late = number.saturating_sub(u64::from(dice[2] % 4) * 5);
     match dice[3] % 32 {
         0..4 => Call::Join { profile: profile(u128::from(dice[0] % 4), "member"), number: late },
