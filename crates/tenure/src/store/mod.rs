@@ -1,5 +1,7 @@
 //! An open store, and the thread on which it is talked to.
 
+#[cfg(any(feature = "etcd", feature = "zookeeper"))]
+mod address;
 #[cfg(any(feature = "etcd", feature = "kubernetes", feature = "zookeeper"))]
 pub(crate) mod documents;
 #[cfg(feature = "etcd")]

@@ -91,7 +91,7 @@ impl Client {
 
     /// The first host to answer. A wrong setting is named in preference to a host that is down.
     async fn connect(&self) -> Stored<Link> {
-        let (hosts, first) = (&self.target.hosts, self.next_host.load(Relaxed));
+        let (hosts, first) = (&self.target.address.hosts, self.next_host.load(Relaxed));
         let attempt = async |turn: usize| {
             tokio::time::sleep(HEAD_START * turn as u32).await;
             let host = &hosts[(first + turn) % hosts.len()];
@@ -122,14 +122,14 @@ impl Client {
         };
         let scheme = if uses_tls { "https" } else { "http" };
         let mut endpoint = Endpoint::from_shared(format!("{scheme}://{host}")).map_err(failed)?;
-        if uses_tls {
-            endpoint = endpoint.tls_config(self.target.tls()?).map_err(failed)?;
+        if let Some(tls) = self.target.tls()? {
+            endpoint = endpoint.tls_config(tls).map_err(failed)?;
         }
         let channel = endpoint.connect().await.map_err(failed)?;
         let mut link =
             Link { channel, token: None, owed_since: None.into(), is_retired: Default::default() };
-        if let Some(name) = self.target.user.clone() {
-            match link.call(Authenticate { name, password: self.target.password()? }).await {
+        if let Some((name, password)) = self.target.address.login()? {
+            match link.call(Authenticate { name, password }).await {
                 Ok(login) => link.token = login.token.parse().ok(),
                 // Authentication is off, so that users can be given passwords before it is on.
                 Err(status) if status.code() == Code::FailedPrecondition => {}

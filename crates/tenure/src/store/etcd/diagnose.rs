@@ -16,7 +16,8 @@ pub async fn run(client: &Client) -> Stored<Vec<Finding>> {
         }
         Err(_) => vec![Finding::ok("store", "etcd, which keeps its status from this user")],
     };
-    let (members, listed) = (client.call(MemberList {}).await?.members.len(), &client.target.hosts);
+    let (members, listed) =
+        (client.call(MemberList {}).await?.members.len(), &client.target.address.hosts);
     findings.push(match members {
         3.. if listed.len() == 1 => Finding::warning(
             "endpoints",
@@ -25,7 +26,7 @@ pub async fn run(client: &Client) -> Stored<Vec<Finding>> {
         ),
         _ => Finding::ok("endpoints", format!("the URL names {} of {members}", listed.len())),
     });
-    if client.target.user.is_some() && !client.target.uses_tls() {
+    if client.target.address.user.is_some() && !client.target.uses_tls() {
         let advice = "serve clients through TLS, and add 'cacert' to the URL";
         findings.push(Finding::warning("security", "the password travels in the clear", advice));
     }

@@ -3,11 +3,8 @@
 use zookeeper_client::Error;
 
 use super::Ensemble;
+pub use crate::store::address::misconfigured;
 use crate::{StoreError, StoreErrorKind};
-
-pub fn misconfigured(message: impl Into<String>) -> StoreError {
-    StoreError::new(StoreErrorKind::Config, message)
-}
 
 pub fn damaged(path: &str, fault: &str) -> StoreError {
     StoreError::new(StoreErrorKind::Damaged, format!("the ZooKeeper node {path} {fault}"))

@@ -39,13 +39,13 @@ use self::latches::Latches;
 use self::layout::Layout;
 use self::nodes::Rights;
 use self::sessions::{Common, GUESTS, Session};
-use self::target::Target;
+use super::address::Address;
 use super::documents::{Backend, Documents, Election, Exchange, Exchanged, Folder, Found, Key};
 use crate::basis::{BoxStream, Finding, Profile, async_trait};
 use crate::{LeaseConfig, MemberId, Name, StoreKind, lock};
 
 struct Ensemble {
-    target: Target,
+    target: Address,
     layout: Layout,
     clock: ServerClock,
     history: History,
@@ -64,7 +64,7 @@ struct ZooKeeper(Arc<Ensemble>);
 
 /// Opens what follows `zk:`.
 pub async fn open(location: &str) -> Stored<Documents> {
-    let target = Target::parse(location)?;
+    let target = target::parse(location)?;
     let ensemble = Ensemble {
         layout: Layout::new(&target.path),
         target,

@@ -66,7 +66,8 @@ impl Ensemble {
         resumed: Option<(&SessionInfo, usize)>,
     ) -> Stored<Option<Arc<Connection>>> {
         let (mut connector, mut first) = (Client::connector(), self.last_host.load(Relaxed));
-        if let Some(login) = self.target.login()? {
+        if let Some((user, password)) = self.target.login()? {
+            let login = format!("{user}:{password}");
             connector = connector.with_auth("digest", login.as_bytes());
         }
         if let Some((session, failed_host)) = resumed {

@@ -17,7 +17,7 @@ async fn a_wrong_url_is_named_without_its_password() {
         ("etcd://me:hunter2/x@127.0.0.1:1", "percent-encode"),
         ("etcd://me:hunter2?x@127.0.0.1:1", "percent-encode"),
         ("etcd://me:1?hunter2=x@127.0.0.1:1", "percent-encode"),
-        ("etcd://127.0.0.1:1/apps,127.0.0.1:2", "write etcd://"),
+        ("etcd://127.0.0.1:1/apps,127.0.0.1:2", "after the last"),
         ("etcd://me@127.0.0.1:1", "one password"),
         ("etcd://me:hunter2@127.0.0.1:1?ssl=true", "no option 'ssl'"),
         ("etcd://127.0.0.1:1?tls=maybe", "can only be 'true'"),
