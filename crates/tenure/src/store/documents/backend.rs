@@ -120,7 +120,6 @@ pub struct Write {
     /// Tickets to remove in the same commit. One that has gone may count as a conflict.
     pub withdraw: Vec<Ticket>,
     /// For a store whose own election has a holder and no tickets.
-    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
     pub tenancy: Tenancy,
 }
 
@@ -151,11 +150,9 @@ pub struct Exchanged {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Election {
     /// Each contender has a ticket that lasts as long as its session, and the first leads.
-    #[cfg_attr(not(any(feature = "etcd", feature = "zookeeper")), expect(dead_code))]
     Tickets,
     /// The lease names its holder, who must write it again with every heartbeat. Only a stranger
     /// that holds it shows as a ticket.
-    #[cfg_attr(not(feature = "kubernetes"), expect(dead_code))]
     Renewals,
 }
 
