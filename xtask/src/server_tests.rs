@@ -1,14 +1,14 @@
 //! The tests that plain `cargo test` leaves out.
 
 use anyhow::Result;
-use tenure_lab::{MariaDb, Postgres, ZooKeeper};
+use tenure_lab::{MariaDb, Postgres, Server, ZooKeeper};
 
 use crate::cargo;
 
 /// Tests that only need a database share these servers; those that break one start their own.
 pub fn run(arguments: &[String]) -> Result<()> {
-    let postgres = Postgres::builder().setting("max_connections", "400").start()?;
-    let mariadb = MariaDb::builder().setting("innodb_flush_log_at_trx_commit", "2").start()?;
+    let mut postgres = Postgres::builder().setting("max_connections", "400").start()?;
+    let mut mariadb = MariaDb::builder().setting("innodb_flush_log_at_trx_commit", "2").start()?;
     let zookeeper = ZooKeeper::start()?;
     let mut test = cargo::command("test");
     test.arg("--workspace");
@@ -27,5 +27,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     }
     test.env("TENURE_TEST_ZOOKEEPER", zookeeper.hosts());
     test.env("TENURE_TEST_MYSQL", mariadb.admin_url(""));
-    cargo::finish(test.env("TENURE_TEST_POSTGRES", postgres.admin_url("postgres")))
+    let result = cargo::finish(test.env("TENURE_TEST_POSTGRES", postgres.admin_url("postgres")));
+    // An orderly stop would first write out hundreds of databases that are about to be deleted.
+    result.and(postgres.crash()).and(mariadb.kill())
 }
