@@ -14,11 +14,12 @@ use crate::bench::rig::Rig;
 use crate::chaos::Network;
 use crate::process::run;
 
-const HEARTBEATS: u32 = 5;
+/// As long as from one sweep to the next.
+const HEARTBEATS: u32 = 15;
 /// One writes the member's beat, and one keeps up what other clients go by: a session or a Lease.
 const REQUESTS_IN_A_HEARTBEAT: u32 = 2;
-/// For the guards to connect.
-const SETTLE: Duration = Duration::from_secs(1);
+/// Past each member's first sweep, which comes one lease after it joins and always reads.
+const SETTLE: Duration = Duration::from_secs(12);
 
 pub fn measure(rig: &Rig, subject: &Subject) -> Result<Vec<Figure>> {
     let Subject { kind, url, requests, .. } = subject;
