@@ -32,8 +32,6 @@ pub struct Draft<'a> {
     pub holders: BTreeSet<MemberId>,
     /// The leases that the viewer bids for.
     pub claimed: BTreeSet<Name>,
-    /// The viewer's grants, as far as it has been told of them.
-    pub granted: &'a (dyn Fn(&Name, Token) -> bool + Sync),
     /// Whether the viewer counts as gone without its stakes. Only a join and an end take it whole.
     pub needs_stakes: bool,
     pub(super) store: StoreBody,
@@ -66,7 +64,6 @@ impl<'a> Draft<'a> {
             lacks_census: false,
             holders: BTreeSet::new(),
             claimed: BTreeSet::new(),
-            granted: known.granted,
             needs_stakes: true,
             store: StoreBody { format: FORMAT, epoch: Default::default(), base, identity },
             leases: BTreeMap::new(),
@@ -193,7 +190,7 @@ impl<'a> Draft<'a> {
                 let token = contest.body.grant.as_ref().and_then(|it| it.token.try_into().ok());
                 let is_baseless = self.backend.election() == Election::Tickets
                     && contest.own_ticket().is_none()
-                    && !token.is_some_and(|token| (self.granted)(name, token));
+                    && !token.is_some_and(|token| self.known.was_granted(name, token));
                 if contest.body.holder() == self.viewer
                     && (is_baseless || contest.obstacle().is_some())
                 {

@@ -39,7 +39,6 @@ pub struct Knowledge<'a> {
     site: &'a Site,
     style: Style,
     pub viewer: Option<MemberId>,
-    pub granted: &'a (dyn Fn(&Name, Token) -> bool + Sync),
     pub writes_stakes: bool,
     /// A member that is known to have ended.
     pub ended: Option<MemberId>,
@@ -56,7 +55,6 @@ impl<'a> Knowledge<'a> {
             site,
             style,
             viewer,
-            granted: &|_, _| false,
             writes_stakes: style == Style::Batch,
             ended: None,
             census: None,
@@ -73,6 +71,12 @@ impl<'a> Knowledge<'a> {
     /// The token that the viewer was told for a grant that it has not begun to release.
     pub fn told_token(&self, name: &Name) -> Option<Token> {
         self.site.resident(self.viewer?, |resident| resident.granted.get(name).copied())?
+    }
+
+    /// Whether the viewer has been told of this grant, and has not begun to release it.
+    pub fn was_granted(&self, name: &Name, token: Token) -> bool {
+        let holds = |id| self.site.resident(id, |it| it.granted.get(name) == Some(&token));
+        self.viewer.and_then(holds) == Some(true)
     }
 
     pub fn has_written(&self, key: &Key) -> bool {

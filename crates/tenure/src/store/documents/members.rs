@@ -19,18 +19,11 @@ use crate::{MemberId, Name, Token};
 /// How many of a member's grants a heartbeat looks for, and how many watched keys it reads again.
 const SAMPLE: usize = PART / 2;
 
-fn granted_to(site: &Site, member: MemberId) -> impl Fn(&Name, Token) -> bool + Sync {
-    move |name, token| {
-        site.resident(member, |it| it.granted.get(name) == Some(&token)) == Some(true)
-    }
-}
-
 pub async fn join(site: &Arc<Site>, profile: &Profile, call: &Call) -> Stored<Reply> {
     site.backend.enter(&site.cluster, profile).await?;
     let seen_before = site.latest_revision();
-    let granted = granted_to(site, profile.id);
     let mut known = Knowledge::new(site, Style::Change, Some(profile.id));
-    (known.granted, known.writes_stakes) = (&granted, true);
+    known.writes_stakes = true;
     let reply = known.run(|draft| {
         draft.needs_stakes = false;
         draft.check_history()?;
@@ -51,9 +44,8 @@ pub async fn renew(site: &Arc<Site>, member: MemberId, call: &Call) -> Stored<Re
     site.prune();
     let all = site.backend.election() == Election::Renewals;
     let sample = site.resident(member, |resident| next_sample(resident, all)).unwrap_or_default();
-    let granted = granted_to(site, member);
     let mut known = Knowledge::new(site, Style::Heartbeat, Some(member));
-    (known.granted, known.spare_reads) = (&granted, site.watched_by(member, SAMPLE));
+    known.spare_reads = site.watched_by(member, SAMPLE);
     let beat = known.run(|draft| {
         let Reply::Pulse(mut pulse) = draft.apply(call)? else { return Ok(Reply::Gone) };
         let epoch = pulse.history.epoch;
@@ -62,7 +54,8 @@ pub async fn renew(site: &Arc<Site>, member: MemberId, call: &Call) -> Stored<Re
             return draft.apply(call);
         }
         let mut worst = Standing::Intact;
-        for (name, token) in sample.iter().filter(|(name, token)| granted(name, *token)) {
+        let known = draft.known;
+        for (name, token) in sample.iter().filter(|(name, token)| known.was_granted(name, *token)) {
             worst = worst.max(draft.vouch(name, *token)?);
         }
         match worst {
@@ -91,9 +84,7 @@ fn next_sample(resident: &mut Resident, all: bool) -> Vec<(Name, Token)> {
 }
 
 pub async fn survey(site: &Arc<Site>, member: MemberId, call: &Call) -> Stored<Reply> {
-    let granted = granted_to(site, member);
     let mut known = Knowledge::new(site, Style::Survey, Some(member));
-    known.granted = &granted;
     let survey = known.run(|draft| {
         let reply = draft.apply(call)?;
         let leases = draft.used.keys().filter(|key| matches!(key, Key::Lease(_))).cloned();
@@ -167,10 +158,8 @@ async fn write_part(site: &Arc<Site>, part: &Batch) -> Stored<Reply> {
             (resident.beats, released.collect::<Vec<_>>())
         })
         .unwrap_or_default();
-    let answered = granted_to(site, member);
     let attempt = async || {
         let mut known = Knowledge::new(site, Style::Batch, Some(member));
-        known.granted = &answered;
         let decided = known.run(|draft| {
             draft.claimed = part.claims.iter().map(|claim| claim.name.clone()).collect();
             draft.check_history()?;

@@ -210,7 +210,7 @@ impl Tables for Draft<'_> {
 
     fn asked_of(&mut self, member: MemberId) -> Stored<Vec<(Name, Token)>> {
         let mut asks: AsksBody = self.get(Key::Asks(member))?.unwrap_or_default();
-        asks.retain(|(name, token)| (self.granted)(name, *token));
+        asks.retain(|(name, token)| self.known.was_granted(name, *token));
         Ok(asks)
     }
 
