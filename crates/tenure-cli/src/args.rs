@@ -1,6 +1,7 @@
 //! The command line.
 
 mod cron;
+pub mod help;
 mod queue;
 
 use std::ffi::OsString;
@@ -23,20 +24,13 @@ use crate::stomp::{Choice, Proxy};
 
 /// Keeps work running in exactly one place, and moves it when that place fails.
 #[derive(Debug, Parser)]
-#[command(name = "tenure", version, after_help = AFTER_HELP)]
+#[command(name = "tenure", version)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
     #[command(subcommand)]
     pub command: Command,
 }
-
-const AFTER_HELP: &str = "\
-Durations read 500ms, 10s or 1h30m; a bare number is seconds.
-
-Exit status: 0 done; 1 the answer is no; 2 wrong usage, configuration or input; 69 store \
-unreachable; 70 any other failure; 75 lease busy; 76 lease lost. `lock` and `run` otherwise exit \
-as their command did.";
 
 // The variables are read with the settings: clap would refuse a bad one that an option overrides.
 #[derive(Debug, Args)]
@@ -67,10 +61,8 @@ pub struct Global {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Wait for a lease, run a command once, and release
-    #[command(after_help = "Example: tenure lock backup --once-per 24h -- ./backup.sh")]
     Lock(Lock),
     /// Stand by, and run a command while leading
-    #[command(after_help = "Example: tenure run relay -- ./relay --verbose")]
     Run(Run),
     /// Stand in an election, and print a JSON line for each change of this candidate's state
     Elect(Elect),
@@ -80,7 +72,6 @@ pub enum Command {
         name: Name,
     },
     /// Exit 0 if a token is the live grant of a lease, else 1
-    #[command(after_help = "Example: tenure check \"$TENURE_LEASE\" \"$TENURE_TOKEN\"")]
     Check {
         /// The lease
         name: Name,
@@ -89,7 +80,6 @@ pub enum Command {
     },
     /// Print a line for `etcdctl txn` that holds only while a token is the live grant
     #[cfg(feature = "etcd")]
-    #[command(after_help = "Example: tenure comparison \"$TENURE_LEASE\" \"$TENURE_TOKEN\"")]
     Comparison {
         /// The lease
         name: Name,
@@ -136,7 +126,6 @@ pub enum Command {
     /// Send to, receive from and look after queues
     Queue(Queue),
     /// Be a local STOMP server that hides the nodes' failures from any client
-    #[command(after_help = "Example: tenure proxy --listen 61613 --servers a:61613,b:61613")]
     Proxy(Proxy),
     /// Check the store, and say what to change; exit 1 if something must be
     Doctor(Ttl),
@@ -149,6 +138,17 @@ pub enum Command {
     /// Look after the store itself
     #[command(subcommand)]
     Store(StoreCommand),
+    /// Print the script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man page of every command into a folder
+    Man {
+        /// The folder; it is created if need be
+        #[arg(value_hint = clap::ValueHint::DirPath)]
+        folder: PathBuf,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -384,7 +384,9 @@ pub fn parse() -> Result<Cli> {
     Cli::try_parse().map_err(|error| match error.kind() {
         ErrorKind::DisplayHelp
         | ErrorKind::DisplayVersion
-        | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => error.exit(),
+        | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            help::explained().try_get_matches().err().unwrap_or(error).exit()
+        }
         _ => Failure::usage(one_line(error)),
     })
 }

@@ -44,10 +44,8 @@ pub struct Reach {
 #[derive(Debug, Subcommand)]
 pub enum QueueCommand {
     /// Send each line of stdin as a message; exit 0 when all are stored
-    #[command(after_help = "Example: seq 1000 | tenure queue send jobs")]
     Send(QueueSend),
     /// Print messages, one a line, and acknowledge each once it is written
-    #[command(after_help = "Example: tenure queue receive jobs --count 10 --idle 2s")]
     Receive(QueueReceive),
     /// List the queues and the subscriptions of topics
     List {

@@ -8,6 +8,7 @@ mod doctor;
 mod elect;
 mod events;
 mod inspect;
+mod manual;
 mod operate;
 mod queue;
 mod serve;
@@ -51,5 +52,7 @@ pub async fn dispatch(Cli { global, command }: Cli) -> Result<u8> {
             store::restored(&settings()?, longest).await
         }
         Command::Store(StoreCommand::Schema { role, mysql }) => store::schema(role.as_ref(), mysql),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man { folder } => manual::man(&folder),
     }
 }
