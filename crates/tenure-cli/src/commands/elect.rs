@@ -1,6 +1,7 @@
 //! `elect`.
 
 use serde::Serialize;
+use tenure::node::Chronicle;
 use tenure::{Election, Member, Name, Status, Token};
 
 use crate::args::Elect;
@@ -34,12 +35,14 @@ pub async fn elect(settings: &Settings, elect: Elect) -> Result<u8> {
 
 async fn stand(member: &Member, election: &Election, value: Option<&str>) -> Result<()> {
     let (mut signals, mut events) = (Signals::catch()?, member.events());
+    let mut chronicle = Chronicle::new(member);
     let (candidate, mut statuses) = member.stand(election)?;
     loop {
         tokio::select! {
             status = statuses.next() => {
                 let Some(status) = status else { return Ok(()) };
                 let term = candidate.term().filter(|term| term.token() == status.token);
+                term.iter().filter(|_| status.leader).for_each(|term| chronicle.record(term));
                 if let Some((term, value)) = term.zip(value.map(str::to_owned)) {
                     tokio::spawn(async move { term.publish(value).await });
                 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
+use tenure::node::Chronicle;
 use tenure::supervise::StopReason;
 use tenure::{Attempt, Cluster, Guard, Member, Name, StoreError, format_duration};
 use tokio::time::{Instant, timeout};
@@ -104,9 +105,11 @@ async fn run_with(
     let cluster = wrapper.wait(settings.open()).await?;
     let member = wrapper.join(&cluster, &settings.label, run.ttl.config).await?;
     let _serving = listener.map(|it| it.serve_probes(&member, name)).transpose()?;
+    let mut chronicle = Chronicle::new(&member);
     loop {
         let lease = wrapper.wait(acquire(&member, name, None)).await?;
         log::info(format!("leading '{name}' with token {}", lease.token()));
+        chronicle.record(&lease);
         let Some(outcome) = wrapper.supervise(&lease).await? else { continue };
         match outcome.stopped {
             None => return Ok(outcome.status),

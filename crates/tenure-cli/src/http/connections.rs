@@ -19,8 +19,8 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 
 use super::Closing;
-use super::error::Code;
 use super::gate::{Gate, Peer};
+use super::refusal::Code;
 
 const MAX_HEAD_BYTES: usize = 16 << 10;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(5);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, HttpBody};
-use axum::extract::{Request, State};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, header};
@@ -19,7 +19,8 @@ use tokio::sync::watch;
 use super::Closing;
 use super::access::{Access, Role};
 use super::connections::PARTING_TIME;
-use super::error::{Code, Refusal};
+use super::console::FILES;
+use super::refusal::{Code, Refusal};
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BODY_TIME: Duration = Duration::from_secs(5);
@@ -35,13 +36,28 @@ pub struct Gate {
 #[derive(Clone, Copy)]
 pub struct Peer(pub SocketAddr);
 
-/// Who the history says asked: `TOKEN@PEER`, or `http@PEER` where no token is needed.
+/// Who sent a request that is not [public](is_public).
 #[derive(Clone)]
-pub struct Caller(pub Name);
+pub struct Caller {
+    /// For the history: `TOKEN@PEER`, or `http@PEER` where no token is needed.
+    pub name: Name,
+    /// The name of the token, unless none is needed.
+    pub token: Option<Name>,
+    pub role: Role,
+}
 
-/// Load balancers often cannot send a token, and these say no more than yes or no.
+/// Load balancers often cannot send a token, and the probes say no more than yes or no. The console's
+/// files are the same on every node, and are what asks for a token.
 pub fn is_public(path: &str) -> bool {
-    matches!(path, "/" | "/healthz") || path.starts_with("/leader/")
+    matches!(path, "/" | "/healthz") || ["/leader/", FILES].iter().any(|it| path.starts_with(it))
+}
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        parts.extensions.remove().ok_or_else(|| Code::Internal.because("this path has no caller"))
+    }
 }
 
 impl Gate {
@@ -91,7 +107,7 @@ async fn pass(State(gate): State<Gate>, request: Request, next: Next) -> Respons
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CONTENT_SECURITY_POLICY, "default-src 'none'; frame-ancestors 'none'"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }
@@ -124,7 +140,7 @@ fn check_origin(parts: &Parts, access: &Access) -> Result<(), Refusal> {
         let mut hosts = schemes.filter_map(|scheme| origin.strip_prefix(scheme));
         hosts.any(|host| Some(host) == text(parts, "host"))
     };
-    // An image or a script is fetched without an Origin. A link to the index is harmless.
+    // An image or a script is fetched without an Origin. A link to the console is harmless.
     let is_embedded = text(parts, "sec-fetch-site")
         .is_some_and(|site| !matches!(site, "same-origin" | "none") && parts.uri.path() != "/");
     if text(parts, "origin").is_none_or(is_own) && !is_embedded {
@@ -135,7 +151,7 @@ fn check_origin(parts: &Parts, access: &Access) -> Result<(), Refusal> {
 
 /// Every route that changes or holds anything takes a method other than GET.
 fn authorize(parts: &Parts, access: &Access) -> Result<Caller, Refusal> {
-    let mut name = None;
+    let (mut token, mut role) = (None, Role::Admin);
     if !access.is_open() {
         let offered = text(parts, "authorization").and_then(|value| value.split_once(' '));
         let offered = offered.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -146,12 +162,13 @@ fn authorize(parts: &Parts, access: &Access) -> Result<Caller, Refusal> {
         if credential.role == Role::ReadOnly && !parts.method.is_safe() {
             return Err(Code::Forbidden.because("this token is read-only"));
         }
-        name = Some(&credential.name);
+        (token, role) = (Some(credential.name.clone()), credential.role);
     }
     let Peer(peer) = parts.extensions.get().expect("each connection names its peer");
-    let full = format!("{}@{}", name.map_or("http", Name::as_str), peer.ip().to_canonical());
-    let caller = Name::new(full).ok().or_else(|| name.cloned());
-    Ok(Caller(caller.expect("only a token's name can make it too long")))
+    let full =
+        format!("{}@{}", token.as_ref().map_or("http", Name::as_str), peer.ip().to_canonical());
+    let name = Name::new(full).ok().or_else(|| token.clone());
+    Ok(Caller { name: name.expect("only a token's name can make it too long"), token, role })
 }
 
 /// No form can send JSON, and a script must ask first, which is never granted.

@@ -1,36 +1,37 @@
-//! HTTP: a node's API, and the probes that `run` and `elect` serve too.
+//! HTTP: a node's API and console, and the probes that `run` and `elect` serve too.
 //!
 //! It all runs on a thread of its own, so that no load delays the orders that the main thread sends
 //! to guards.
 
 mod access;
 mod api;
+mod brokers;
+mod component;
 mod config;
 mod connections;
-mod error;
+mod console;
+mod extract;
 mod gate;
-mod jobs;
 mod metrics;
 mod probes;
-mod queue_metrics;
+mod refusal;
 mod remote;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
-use axum::{Extension, Router};
-use tenure::node::{self, Component, NodeHandle, async_trait};
+use axum::Router;
 use tenure::queue::server::QueuesHandle;
 use tenure::{Member, Name};
 use tokio::sync::{oneshot, watch};
 
 use self::access::Access;
+use self::component::NodeServer;
 pub use self::config::HttpConfig;
 use self::config::Limits;
 use self::gate::Gate;
 use self::probes::Probes;
-use self::remote::Remotes;
 use crate::config::ConfigFile;
 use crate::failure::Result;
 use crate::listening::{Place, is_loopback};
@@ -62,13 +63,6 @@ pub struct Serving {
 /// Tells handlers and connections that the server is stopping.
 #[derive(Clone)]
 struct Closing(watch::Receiver<()>);
-
-/// The node's component that serves its API.
-pub struct Api {
-    listener: Option<Listener>,
-    queues: Option<QueuesHandle>,
-    running: Option<(Serving, Arc<Remotes>)>,
-}
 
 impl Listener {
     /// Listens at `option`, or else where `file` says, or else on loopback.
@@ -109,8 +103,8 @@ impl Listener {
         self.credentials.clone()
     }
 
-    pub fn into_component(self, queues: Option<QueuesHandle>) -> Api {
-        Api { listener: Some(self), queues, running: None }
+    pub fn into_component(self, queues: Option<QueuesHandle>) -> NodeServer {
+        NodeServer::new(self, queues)
     }
 
     /// Serves `/healthz`, `/leader/NAME` and `/metrics` for a member that stands by for `lease`.
@@ -150,30 +144,6 @@ impl Credentials {
 impl Closing {
     async fn begun(&self) {
         _ = self.0.clone().changed().await;
-    }
-}
-
-#[async_trait]
-impl Component for Api {
-    async fn start(&mut self, node: &NodeHandle) -> Result<(), node::Failure> {
-        let listener = self.listener.take().ok_or("it has been started before")?;
-        let (limits, access) = (listener.limits, listener.credentials.access.subscribe());
-        let remotes = Remotes::new(node.member().cluster().clone(), limits);
-        let queues = self.queues.take();
-        let app = |closing| api::App::new(node, remotes.clone(), limits, access, closing);
-        let probes = Probes::of_node(node, remotes.clone());
-        let serving =
-            listener.serve(|closing| api::routes(app(closing), probes).layer(Extension(queues)))?;
-        self.running = Some((serving, remotes));
-        Ok(())
-    }
-
-    async fn stop(&mut self) {
-        if let Some((Serving { stop, ended }, remotes)) = self.running.take() {
-            drop(stop);
-            _ = ended.await;
-            remotes.close().await;
-        }
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Extension;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
@@ -16,10 +15,8 @@ use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::error::InPath;
-use super::jobs::Jobs;
-use super::metrics::{Metrics, Readings};
-use super::queue_metrics;
+use super::extract::InPath;
+use super::metrics::{Jobs, Metrics, Readings, render_queues};
 use super::remote::Remotes;
 
 pub struct Probes {
@@ -27,6 +24,7 @@ pub struct Probes {
     subject: Subject,
     metrics: Metrics,
     jobs: Jobs,
+    queues: Option<QueuesHandle>,
 }
 
 enum Subject {
@@ -44,14 +42,14 @@ impl Probes {
         Self::new(member, Subject::Lease(lease.clone()), Metrics::new())
     }
 
-    pub fn of_node(node: &NodeHandle, remotes: Arc<Remotes>) -> Self {
+    pub fn of_node(node: &NodeHandle, remotes: Arc<Remotes>, queues: Option<QueuesHandle>) -> Self {
         let metrics = remotes.metrics.clone();
-        Self::new(node.member(), Subject::Node(node.clone(), remotes), metrics)
+        Self { queues, ..Self::new(node.member(), Subject::Node(node.clone(), remotes), metrics) }
     }
 
     fn new(member: &Member, subject: Subject, metrics: Metrics) -> Self {
         metrics.follow(member);
-        Self { member: member.clone(), subject, metrics, jobs: Jobs::default() }
+        Self { member: member.clone(), subject, metrics, jobs: Jobs::default(), queues: None }
     }
 
     pub fn routes(self) -> OpenApiRouter {
@@ -67,11 +65,6 @@ impl Probes {
             || matches!(&self.subject, Subject::Node(_, remotes) if remotes.holds(name))
     }
 
-    fn is_healthy(&self) -> bool {
-        let clock = self.member.cluster().store().clock();
-        self.member.timing().is_some_and(|timing| timing.is_live(clock.now()))
-    }
-
     async fn readings(&self) -> Readings {
         let jobs = match &self.subject {
             Subject::Lease(_) => None,
@@ -81,7 +74,7 @@ impl Probes {
             let left = self.member.remaining(&name).unwrap_or(Duration::ZERO);
             (name, left)
         };
-        let healthy = self.is_healthy();
+        let healthy = is_healthy(&self.member);
         match &self.subject {
             Subject::Lease(name) => {
                 Readings { healthy, leases: vec![own(name.clone())], node: None, jobs }
@@ -94,6 +87,12 @@ impl Probes {
             }
         }
     }
+}
+
+/// Whether its last heartbeat is still valid.
+pub fn is_healthy(member: &Member) -> bool {
+    let clock = member.cluster().store().clock();
+    member.timing().is_some_and(|timing| timing.is_live(clock.now()))
 }
 
 type Verdict = (StatusCode, &'static str);
@@ -123,7 +122,7 @@ async fn leader_by_options(probes: State<Arc<Probes>>, name: InPath<Name>) -> Ve
     responses((status = 200, description = "It has", body = String),
               (status = 503, description = "It has not", body = String)))]
 async fn health(State(probes): State<Arc<Probes>>) -> Verdict {
-    match probes.is_healthy() {
+    match is_healthy(&probes.member) {
         true => (StatusCode::OK, "ok\n"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "no valid heartbeat\n"),
     }
@@ -140,13 +139,10 @@ async fn health_by_options(probes: State<Arc<Probes>>) -> Verdict {
 /// This process's metrics. They are served even without the store.
 #[utoipa::path(get, path = "/metrics", tag = "probes",
     responses((status = 200, description = "Prometheus's text format", body = String)))]
-async fn metrics(
-    State(probes): State<Arc<Probes>>,
-    queues: Option<Extension<Option<QueuesHandle>>>,
-) -> impl IntoResponse {
+async fn metrics(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
     let mut text = probes.metrics.render(probes.readings().await);
-    if let Some(Extension(Some(queues))) = queues {
-        text += &queue_metrics::render(&queues).await;
+    if let Some(queues) = &probes.queues {
+        text += &render_queues(queues).await;
     }
     ([(header::CONTENT_TYPE, CONTENT_TYPE)], text)
 }

@@ -18,7 +18,7 @@ pub struct Event {
     pub kind: EventKind,
     /// The service, lease or node that it is about.
     pub subject: Name,
-    /// The label of the node where a service is now, or failed.
+    /// The label of the node where a service is now, or failed; or of a lease's new holder.
     pub node: Option<Name>,
     /// Why, or how.
     pub reason: String,
@@ -46,6 +46,8 @@ pub enum EventKind {
     Started,
     /// A service failed.
     Failed,
+    /// A member was granted a lease that is no service's.
+    Granted,
     /// An operator asked for something.
     Ordered,
     /// A kind from a later version.
@@ -116,6 +118,7 @@ impl fmt::Display for Event {
             EventKind::Unplaced => write!(to, "'{subject}' runs nowhere: {reason}"),
             EventKind::Started => write!(to, "'{subject}' started on {node}, {reason}"),
             EventKind::Failed => write!(to, "'{subject}' failed on {node}: {reason}"),
+            EventKind::Granted => write!(to, "{node} holds '{subject}': {reason}"),
             EventKind::Ordered => write!(to, "{by} asked to {reason}"),
             EventKind::Other => write!(to, "{subject}: {reason}"),
         }

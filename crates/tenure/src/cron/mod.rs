@@ -24,6 +24,7 @@ mod job;
 mod operator;
 mod run;
 mod shadow;
+mod survey;
 mod timekeeper;
 
 pub use jiff::Timestamp;
@@ -36,4 +37,5 @@ pub use tenure_core::cron::{
 pub use self::job::{Crontab, Job};
 pub use self::operator::Cron;
 pub use self::run::Run;
+pub use self::survey::Survey;
 pub(crate) use self::timekeeper::{Listener, Timekeeper};

@@ -1,17 +1,15 @@
 //! Reading and steering a cluster's jobs. All of it goes through the store, so it needs no node.
 
-use futures_util::{StreamExt, TryStreamExt, stream};
-use tenure_core::cron::{JobOrder, Log, Prepared, Refusal, Replica};
+use tenure_core::cron::{JobOrder, Prepared, Refusal, Replica};
 use tenure_core::node::{Event, EventKind, keys};
 
-use super::{Cancelled, CrontabVersion, Listing, RunRecord, Timestamp};
+use super::{Cancelled, CrontabVersion, Listing, RunRecord, Survey, Timestamp};
 use crate::node::Controller;
-use crate::records::{Answer, Commit, PAGE_RECORDS, Request, Scan};
+use crate::records::{Answer, Commit, Request};
 use crate::{Cluster, Error, Name, Result, StoreError, StoreErrorKind};
 
 /// How often an order is tried while nodes change the same job.
 const ORDER_ATTEMPTS: u32 = 20;
-const CONCURRENT_READS: usize = 4;
 
 /// The jobs of a cluster, for an operator.
 ///
@@ -38,25 +36,12 @@ impl Cron {
     /// The last `count` ticks of one job, or of all, oldest first. Those that wait or run are among
     /// them. A job keeps its last 1,000 entries; fewer, down to 10, if there are over 100 jobs.
     pub async fn runs(&self, job: Option<&Name>, count: usize) -> Result<Vec<RunRecord>> {
-        let replica = self.read().await?;
-        if let Some(job) = job.filter(|job| !replica.knows(job)) {
-            return Err(Error::NoSuchJob(job.clone()));
-        }
-        let mut logs = replica.logs(job);
-        logs.truncate(count);
-        // A tick can have several entries, so only a whole log is sure to hold `count` ticks.
-        let entries = if job.is_some() { usize::MAX } else { count.saturating_mul(2).max(20) };
-        let reads = stream::iter(logs).map(|log| self.ticks(log, entries));
-        let mut reads = reads.buffered(CONCURRENT_READS);
-        let mut ticks = Vec::new();
-        while let Some(more) = reads.try_next().await? {
-            ticks.extend(more);
-            if ticks.len() / 2 > count {
-                keep_last(&mut ticks, count);
-            }
-        }
-        keep_last(&mut ticks, count);
-        Ok(ticks)
+        self.survey().await?.runs(job, count).await
+    }
+
+    /// Reads the record of every job once, for several questions about them.
+    pub async fn survey(&self) -> Result<Survey> {
+        Ok(Survey { controller: self.controller.clone(), replica: self.read().await? })
     }
 
     /// Asks for one more run of `job`, even if it is paused; of a local job, on every node. Returns
@@ -140,20 +125,7 @@ impl Cron {
         Ok(())
     }
 
-    async fn ticks(&self, log: Log, entries: usize) -> Result<Vec<RunRecord>> {
-        let limit = u32::try_from(entries).unwrap_or(u32::MAX).min(PAGE_RECORDS);
-        let found = self.controller.scan(Scan { limit, ..log.scan.clone() }, entries).await?;
-        Ok(log.ticks(&found))
-    }
-
     fn cluster(&self) -> &Cluster {
         self.controller.cluster()
     }
-}
-
-fn keep_last(ticks: &mut Vec<RunRecord>, count: usize) {
-    ticks.sort_by(|one, other| {
-        (one.scheduled, &one.job, &one.node).cmp(&(other.scheduled, &other.job, &other.node))
-    });
-    ticks.drain(..ticks.len().saturating_sub(count));
 }

@@ -81,8 +81,12 @@ impl Controller {
     pub async fn record_request(&self, subject: &Name, what: &str, by: &Name) -> Result<()> {
         let event =
             Event { by: Some(by.clone()), ..Event::new(wall(), EventKind::Ordered, subject, what) };
+        self.announce(&event).await
+    }
+
+    pub(super) async fn announce(&self, event: &Event) -> Result<()> {
         let mut commit = Commit::default();
-        keys::announce(&mut commit.writes, [&event]);
+        keys::announce(&mut commit.writes, [event]);
         self.cluster.records(Request::Commit(commit)).await.map(drop)
     }
 

@@ -32,6 +32,7 @@
 
 mod agent;
 mod builder;
+mod chronicle;
 mod controller;
 mod coordinator;
 #[cfg(feature = "queues")]
@@ -52,6 +53,7 @@ use tokio::task::JoinSet;
 
 pub(crate) use self::agent::Core;
 pub use self::builder::NodeBuilder;
+pub use self::chronicle::Chronicle;
 pub use self::controller::{Controller, Ticket};
 pub use self::service::{Ending, Failure, Service, Singleton, SingletonOptions, Stop};
 use crate::cron::{Crontab, Timekeeper};

@@ -1,7 +1,7 @@
 //! Scheduled jobs: their state, their history, and orders for them.
 
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
 use serde::Deserialize;
 use tenure::Name;
 use tenure::cron::{Listing, RunRecord, Timestamp};
@@ -11,12 +11,12 @@ use utoipa_axum::routes;
 
 use super::{App, schemas};
 use crate::answers::{JobOrder, JobOrdered};
-use crate::http::error::{Answer, Code, InBody, InQuery};
+use crate::http::extract::{InBody, InQuery};
 use crate::http::gate::Caller;
+use crate::http::refusal::{Answer, Code};
 
 const MOST_RUNS: usize = 1000;
 
-type By = Extension<Caller>;
 type Given = Answer<JobOrdered>;
 
 #[derive(Deserialize, IntoParams)]
@@ -87,38 +87,42 @@ async fn job_runs(State(app): State<App>, InQuery(it): InQuery<Which>) -> Answer
 /// Asks for one more run, now.
 #[utoipa::path(post, path = "/cron/run", tag = "cron", request_body = ForJob,
     responses((status = 200, description = "It is asked for", body = JobOrdered)))]
-async fn run_job(State(app): State<App>, by: By, InBody(it): InBody<ForJob>) -> Given {
+async fn run_job(State(app): State<App>, by: Caller, InBody(it): InBody<ForJob>) -> Given {
     give(&app, &by, JobOrder::Run(it.job)).await
 }
 
 /// Has a job's ticks skipped until it is resumed.
 #[utoipa::path(post, path = "/cron/pause", tag = "cron", request_body = ForJob,
     responses((status = 200, description = "It is paused", body = JobOrdered)))]
-async fn pause_job(State(app): State<App>, by: By, InBody(it): InBody<ForJob>) -> Given {
+async fn pause_job(State(app): State<App>, by: Caller, InBody(it): InBody<ForJob>) -> Given {
     give(&app, &by, JobOrder::Pause(it.job)).await
 }
 
 /// Lets a paused job run again.
 #[utoipa::path(post, path = "/cron/resume", tag = "cron", request_body = ForJob,
     responses((status = 200, description = "It is resumed", body = JobOrdered)))]
-async fn resume_job(State(app): State<App>, by: By, InBody(it): InBody<ForJob>) -> Given {
+async fn resume_job(State(app): State<App>, by: Caller, InBody(it): InBody<ForJob>) -> Given {
     give(&app, &by, JobOrder::Resume(it.job)).await
 }
 
 /// Stops a job's runs, and drops those that wait.
 #[utoipa::path(post, path = "/cron/cancel", tag = "cron", request_body = ForRuns,
     responses((status = 200, description = "`done` says whether there were any", body = JobOrdered)))]
-async fn cancel_runs(State(app): State<App>, by: By, InBody(it): InBody<ForRuns>) -> Given {
+async fn cancel_runs(State(app): State<App>, by: Caller, InBody(it): InBody<ForRuns>) -> Given {
     give(&app, &by, JobOrder::Cancel(it.job, it.scheduled)).await
 }
 
 /// Puts a node's crontab in force.
 #[utoipa::path(post, path = "/cron/activate", tag = "cron", request_body = ForNode,
     responses((status = 200, description = "It is in force", body = JobOrdered)))]
-async fn activate_crontab(State(app): State<App>, by: By, InBody(it): InBody<ForNode>) -> Given {
+async fn activate_crontab(
+    State(app): State<App>,
+    by: Caller,
+    InBody(it): InBody<ForNode>,
+) -> Given {
     give(&app, &by, JobOrder::Activate(it.node)).await
 }
 
-async fn give(app: &App, Caller(by): &Caller, order: JobOrder) -> Given {
+async fn give(app: &App, Caller { name: by, .. }: &Caller, order: JobOrder) -> Given {
     Ok(Json(JobOrdered::give(&app.cluster().cron()?, &order, by).await?))
 }

@@ -15,7 +15,8 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{App, schemas};
-use crate::http::error::{Answer, Code, InQuery, Refusal};
+use crate::http::extract::InQuery;
+use crate::http::refusal::{Answer, Code, Refusal};
 
 /// Comments at this interval keep proxies from closing a stream, and find readers that are gone.
 const PULSE: Duration = Duration::from_secs(5);

@@ -3,8 +3,8 @@
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use tenure::Name;
 use utoipa::{IntoParams, ToSchema};
@@ -13,8 +13,9 @@ use utoipa_axum::routes;
 
 use super::App;
 use crate::answers::{self, Checked, LeaseSummary, Moved};
-use crate::http::error::{Answer, Code, InBody, InQuery};
+use crate::http::extract::{InBody, InQuery};
 use crate::http::gate::Caller;
+use crate::http::refusal::{Answer, Code};
 
 #[derive(Deserialize, IntoParams, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -99,22 +100,18 @@ async fn check(State(app): State<App>, InQuery(it): InQuery<Check>) -> Answer<Ch
     responses((status = 200, description = "The new grant", body = Moved)))]
 async fn handover(
     State(app): State<App>,
-    Extension(Caller(by)): Extension<Caller>,
+    by: Caller,
     InBody(it): InBody<Handover>,
 ) -> Answer<Moved> {
-    let moved = answers::hand_over(app.cluster(), &it.name, it.to, &by).await?;
+    let moved = answers::hand_over(app.cluster(), &it.name, it.to, &by.name).await?;
     moved.map(Json).map_err(|instead| Code::Refused.because(instead))
 }
 
 /// Takes a lease from its holder, which lets go or runs out of time.
 #[utoipa::path(post, path = "/release", tag = "leases", request_body = Named,
     responses((status = 200, description = "The grant that has ended", body = Moved)))]
-async fn release(
-    State(app): State<App>,
-    Extension(Caller(by)): Extension<Caller>,
-    InBody(it): InBody<Named>,
-) -> Answer<Moved> {
-    Ok(Json(answers::release(app.cluster(), &it.name, &by).await?))
+async fn release(State(app): State<App>, by: Caller, InBody(it): InBody<Named>) -> Answer<Moved> {
+    Ok(Json(answers::release(app.cluster(), &it.name, &by.name).await?))
 }
 
 /// Gives one caller per period the turn. If the answer is lost, so is the turn.

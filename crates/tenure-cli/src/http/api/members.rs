@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
+use axum::Json;
 use serde::{Deserialize, Serialize};
 use tenure::basis::MAX_VALUE_BYTES;
 use tenure::node::RESERVED;
@@ -15,8 +15,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::{App, millis_or};
-use crate::http::error::{Answer, Code, InBody, InPath, Refusal};
+use crate::http::extract::{InBody, InPath};
 use crate::http::gate::Caller;
+use crate::http::refusal::{Answer, Code, Refusal};
 use crate::http::remote::{Claim, ClaimState, Remote, Wish};
 
 /// Remote heartbeats share a thread with the node's own, so they may not come too thick.
@@ -145,7 +146,7 @@ pub fn routes() -> OpenApiRouter<App> {
     responses((status = 201, description = "The member", body = Joined)))]
 async fn join(
     State(app): State<App>,
-    Extension(Caller(caller)): Extension<Caller>,
+    Caller { name: caller, .. }: Caller,
     InBody(it): InBody<Join>,
 ) -> Result<(StatusCode, Json<Joined>), Refusal> {
     let ttl = millis_or(it.ttl_ms, LeaseConfig::DEFAULT_DURATION);

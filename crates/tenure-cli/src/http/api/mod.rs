@@ -9,39 +9,22 @@ mod queues;
 mod schemas;
 mod store;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::{Extension, Router};
-use tenure::Cluster;
-use tenure::node::NodeHandle;
-use tokio::sync::{Semaphore, watch};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Info, Ref, ResponseBuilder};
 use utoipa::{OpenApi, openapi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::Closing;
-use super::access::Access;
-use super::config::Limits;
-use super::error::Refusal;
+use super::component::App;
 use super::gate::is_public;
 use super::probes::Probes;
-use super::remote::Remotes;
-
-/// What the handlers share.
-#[derive(Clone)]
-pub struct App {
-    node: NodeHandle,
-    remotes: Arc<Remotes>,
-    streams: Arc<Semaphore>,
-    access: watch::Receiver<Arc<Access>>,
-    closing: Closing,
-}
+use super::refusal::Refusal;
 
 #[derive(OpenApi)]
 #[openapi(components(schemas(Refusal)))]
@@ -49,23 +32,6 @@ struct Base;
 
 #[derive(Clone)]
 struct Document(Bytes);
-
-impl App {
-    pub(super) fn new(
-        node: &NodeHandle,
-        remotes: Arc<Remotes>,
-        limits: Limits,
-        access: watch::Receiver<Arc<Access>>,
-        closing: Closing,
-    ) -> Self {
-        let streams = Arc::new(Semaphore::new(limits.streams));
-        Self { node: node.clone(), remotes, streams, access, closing }
-    }
-
-    fn cluster(&self) -> &Cluster {
-        self.node.member().cluster()
-    }
-}
 
 /// A route is added together with its description, so neither can lack the other.
 pub fn routes(app: App, probes: Probes) -> Router {
@@ -81,7 +47,6 @@ pub fn routes(app: App, probes: Probes) -> Router {
     let (router, mut document) = OpenApiRouter::with_openapi(Base::openapi())
         .nest("/api/v1", api.with_state(app))
         .merge(probes.routes())
-        .routes(routes!(index))
         .split_for_parts();
     complete(&mut document);
     let document = document.to_json().expect("the document is plain data");
@@ -112,13 +77,6 @@ fn complete(document: &mut openapi::OpenApi) {
     responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
 async fn description(Extension(Document(json)): Extension<Document>) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/json")], json)
-}
-
-/// Where to go from here.
-#[utoipa::path(get, path = "/", tag = "about",
-    responses((status = 200, description = "A list of paths", body = String)))]
-async fn index() -> &'static str {
-    "Tenure\n\n/api/v1/status\n/api/v1/openapi.json\n/healthz\n/leader/NAME\n/metrics\n"
 }
 
 fn millis_or(given: Option<u64>, usual: Duration) -> Duration {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use tenure::node::{NodeStatus, Order, Overview, Progress, ServiceStatus};
 use tenure::{Error, Name};
@@ -14,15 +14,15 @@ use utoipa_axum::routes;
 
 use super::{App, millis_or, schemas};
 use crate::answers::Ordered;
-use crate::http::error::{Answer, InBody, Refusal};
+use crate::http::extract::InBody;
 use crate::http::gate::Caller;
+use crate::http::refusal::{Answer, Refusal};
 
 /// How long `status` waits for the store before it answers from the node's view.
 const STATUS_TIME: Duration = Duration::from_secs(3);
 const USUAL_WAIT: Duration = Duration::from_secs(120);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
 
-type By = Extension<Caller>;
 type Given = Result<(StatusCode, Json<Ordered>), Refusal>;
 
 #[derive(Serialize)]
@@ -114,19 +114,19 @@ async fn nodes(State(app): State<App>) -> Answer<Vec<NodeStatus>> {
 
 /// Moves all work off a node, and gives it none until it is resumed.
 #[utoipa::path(post, path = "/nodes/drain", tag = "nodes", request_body = NodeOrder, responses(Outcomes))]
-async fn drain_node(State(app): State<App>, by: By, InBody(it): InBody<NodeOrder>) -> Given {
+async fn drain_node(State(app): State<App>, by: Caller, InBody(it): InBody<NodeOrder>) -> Given {
     give(&app, &by, Order::Drain(it.node), it.wait_ms).await
 }
 
 /// Lets a drained node take work again.
 #[utoipa::path(post, path = "/nodes/resume", tag = "nodes", request_body = NodeOrder, responses(Outcomes))]
-async fn resume_node(State(app): State<App>, by: By, InBody(it): InBody<NodeOrder>) -> Given {
+async fn resume_node(State(app): State<App>, by: Caller, InBody(it): InBody<NodeOrder>) -> Given {
     give(&app, &by, Order::Resume(it.node), it.wait_ms).await
 }
 
 /// Has a node hand over its work and exit.
 #[utoipa::path(post, path = "/nodes/stop", tag = "nodes", request_body = NodeOrder, responses(Outcomes))]
-async fn stop_node(State(app): State<App>, by: By, InBody(it): InBody<NodeOrder>) -> Given {
+async fn stop_node(State(app): State<App>, by: Caller, InBody(it): InBody<NodeOrder>) -> Given {
     give(&app, &by, Order::StopNode(it.node), it.wait_ms).await
 }
 
@@ -139,13 +139,21 @@ async fn services(State(app): State<App>) -> Answer<Vec<ServiceStatus>> {
 
 /// Lets a stopped service run.
 #[utoipa::path(post, path = "/services/start", tag = "services", request_body = ServiceOrder, responses(Outcomes))]
-async fn start_service(State(app): State<App>, by: By, InBody(it): InBody<ServiceOrder>) -> Given {
+async fn start_service(
+    State(app): State<App>,
+    by: Caller,
+    InBody(it): InBody<ServiceOrder>,
+) -> Given {
     give(&app, &by, Order::Start(it.name), it.wait_ms).await
 }
 
 /// Stops a service until it is started again.
 #[utoipa::path(post, path = "/services/stop", tag = "services", request_body = ServiceOrder, responses(Outcomes))]
-async fn stop_service(State(app): State<App>, by: By, InBody(it): InBody<ServiceOrder>) -> Given {
+async fn stop_service(
+    State(app): State<App>,
+    by: Caller,
+    InBody(it): InBody<ServiceOrder>,
+) -> Given {
     give(&app, &by, Order::Stop(it.name), it.wait_ms).await
 }
 
@@ -153,7 +161,7 @@ async fn stop_service(State(app): State<App>, by: By, InBody(it): InBody<Service
 #[utoipa::path(post, path = "/services/restart", tag = "services", request_body = ServiceOrder, responses(Outcomes))]
 async fn restart_service(
     State(app): State<App>,
-    by: By,
+    by: Caller,
     InBody(it): InBody<ServiceOrder>,
 ) -> Given {
     give(&app, &by, Order::Restart(it.name), it.wait_ms).await
@@ -161,11 +169,16 @@ async fn restart_service(
 
 /// Moves a service to another node.
 #[utoipa::path(post, path = "/services/move", tag = "services", request_body = MoveOrder, responses(Outcomes))]
-async fn move_service(State(app): State<App>, by: By, InBody(it): InBody<MoveOrder>) -> Given {
+async fn move_service(State(app): State<App>, by: Caller, InBody(it): InBody<MoveOrder>) -> Given {
     give(&app, &by, Order::Move(it.name, it.to), it.wait_ms).await
 }
 
-async fn give(app: &App, Caller(by): &Caller, order: Order, wait_ms: Option<u64>) -> Given {
+async fn give(
+    app: &App,
+    Caller { name: by, .. }: &Caller,
+    order: Order,
+    wait_ms: Option<u64>,
+) -> Given {
     let ticket = app.node.controller().order(&order, by).await?;
     let progress = tokio::select! {
         progress = ticket.wait(millis_or(wait_ms, USUAL_WAIT).min(LONGEST_WAIT)) => progress?,

@@ -1,26 +1,31 @@
-//! Looking at the queues.
+//! Looking at the queues, and redriving their dead letters.
 
+use axum::Json;
 use axum::extract::State;
-use axum::{Extension, Json};
-use futures_util::future::join_all;
-use serde::Serialize;
-use tenure::queue::server::QueuesHandle;
-use tenure::queue::{DestinationKind, QueueStatus, Server};
+use serde::{Deserialize, Serialize};
+use tenure::Name;
+use tenure::queue::{Destination, QueueStatus};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::App;
-use crate::http::error::Answer;
+use crate::answers;
+use crate::http::brokers::{self, GroupReport};
+use crate::http::extract::InBody;
+use crate::http::gate::Caller;
+use crate::http::refusal::Answer;
 
 /// Queues that have one owner.
 #[derive(Serialize, ToSchema)]
 struct QueueGroup {
     group: String,
     /// The label of the node that owns it.
-    owner: Option<String>,
+    #[schema(value_type = Option<String>)]
+    owner: Option<Name>,
     /// The label of the node that would take over.
-    failover: Option<String>,
+    #[schema(value_type = Option<String>)]
+    failover: Option<Name>,
     /// Null if the owner did not answer in time, or this node serves no queues.
     queues: Option<Vec<Queue>>,
 }
@@ -42,35 +47,57 @@ struct Queue {
     damaged: Vec<String>,
 }
 
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct ForQueue {
+    /// Such as `/queue/orders`: a queue, a topic, or their dead letters.
+    #[schema(value_type = String)]
+    destination: Destination,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Redriven {
+    /// The name of the dead letters' queue.
+    queue: String,
+    /// How many have moved.
+    redriven: u64,
+}
+
 pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(queues))
+    OpenApiRouter::new().routes(routes!(queues)).routes(routes!(redrive))
 }
 
 /// Every group of queues, with what its owner says of them. Temporary queues are left out.
 #[utoipa::path(get, path = "/queues", tag = "queues",
     responses((status = 200, description = "The groups", body = [QueueGroup])))]
-async fn queues(
+async fn queues(State(app): State<App>) -> Answer<Vec<QueueGroup>> {
+    let describe = |GroupReport { group, owner, failover, queues }| QueueGroup {
+        group: group.to_string(),
+        owner,
+        failover,
+        queues: queues.map(|queues| queues.into_iter().map(Queue::of).collect()),
+    };
+    Ok(Json(brokers::reports(&app).await?.into_iter().map(describe).collect()))
+}
+
+/// Moves dead letters back to where they came from.
+#[utoipa::path(post, path = "/queues/redrive", tag = "queues", request_body = ForQueue,
+    responses((status = 200, description = "They have moved", body = Redriven)))]
+async fn redrive(
     State(app): State<App>,
-    Extension(handle): Extension<Option<QueuesHandle>>,
-) -> Answer<Vec<QueueGroup>> {
-    let topology = app.cluster().queue_topology().await?;
-    let label = |server: Option<Server>| server.map(|it| it.label.as_str().to_owned());
-    let handle = handle.as_ref();
-    let groups = topology.groups.into_iter().map(|(group, seat)| async move {
-        let queues = async { handle?.queues(&group).await }.await;
-        QueueGroup {
-            group: group.to_string(),
-            owner: label(seat.owner),
-            failover: label(seat.failover),
-            queues: queues.map(|queues| queues.into_iter().filter_map(Queue::of).collect()),
-        }
-    });
-    Ok(Json(join_all(groups).await))
+    by: Caller,
+    InBody(it): InBody<ForQueue>,
+) -> Answer<Redriven> {
+    let letters = it.destination.dead_letters().unwrap_or(it.destination);
+    let redriven = brokers::administrator(&app)?.redrive(&letters).await?;
+    let subject = Name::new(letters.as_str()).map_err(tenure::Error::from)?;
+    answers::record(app.cluster(), &subject, "redrive", &by.name).await;
+    Ok(Json(Redriven { queue: letters.name().to_owned(), redriven }))
 }
 
 impl Queue {
-    fn of(status: QueueStatus) -> Option<Self> {
-        (status.destination.kind() != DestinationKind::Temporary).then(|| Self {
+    fn of(status: QueueStatus) -> Self {
+        Self {
             destination: status.destination.as_str().to_owned(),
             subscription: status.subscription,
             durable: status.durable,
@@ -80,6 +107,6 @@ impl Queue {
             bytes: status.bytes,
             consumers: status.consumers,
             damaged: status.damaged,
-        })
+        }
     }
 }

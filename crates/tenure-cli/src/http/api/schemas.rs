@@ -75,7 +75,7 @@ pub struct Event {
     /// Microseconds since 1970.
     time: i64,
     /// `elected`, `node_joined`, `node_stopped`, `node_failed`, `placed`, `unplaced`, `started`,
-    /// `failed`, `ordered` or `other`.
+    /// `failed`, `granted`, `ordered` or `other`.
     kind: String,
     subject: String,
     node: Option<String>,

@@ -10,7 +10,8 @@ use utoipa_axum::routes;
 
 use super::{App, millis_or};
 use crate::answers::{Diagnosis, Restored};
-use crate::http::error::{Answer, InBody};
+use crate::http::extract::InBody;
+use crate::http::refusal::Answer;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

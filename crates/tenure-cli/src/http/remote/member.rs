@@ -14,8 +14,8 @@ use tokio::time::timeout;
 use utoipa::ToSchema;
 
 use super::gone;
-use crate::http::error::{Code, Refusal};
 use crate::http::lock;
+use crate::http::refusal::{Code, Refusal};
 
 pub struct Remote {
     pub member: Member,

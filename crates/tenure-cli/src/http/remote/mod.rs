@@ -23,9 +23,9 @@ use tokio::sync::Semaphore;
 
 pub use self::member::{Claim, ClaimState, Remote, Wish};
 use super::config::Limits;
-use super::error::{Code, Refusal};
 use super::lock;
 use super::metrics::Metrics;
+use super::refusal::{Code, Refusal};
 
 /// How long a node that is stopping tries to tell the store of its remote members.
 const FAREWELL: Duration = Duration::from_secs(3);

@@ -98,7 +98,7 @@ impl Tour {
         for path in ["events/stream?after=0", "owner?name=relay", "check?name=relay&token=1"] {
             self.call(&format!("GET /api/v1/{path}"), Value::Null, 200);
         }
-        for request in ["GET /", "GET /metrics", "GET /healthz", "OPTIONS /healthz"] {
+        for request in ["GET /metrics", "GET /healthz", "OPTIONS /healthz"] {
             self.call(request, Value::Null, 200);
         }
         self.call("GET /leader/{name}", Value::Null, 200);
@@ -136,6 +136,7 @@ impl Tour {
 
     fn give_orders(&mut self) {
         for (path, body) in [
+            ("queues/redrive", json!({ "destination": "/queue/orders" })),
             ("services/move", json!({ "name": "relay", "to": "b" })),
             ("services/restart", json!({ "name": "relay" })),
             ("services/stop", json!({ "name": "relay" })),
@@ -167,6 +168,8 @@ fn every_operation_answers_as_described() {
     until("the service runs", || node.get("/leader/relay").status == 200);
     let _candidates = [(); 2].map(|()| site.tenure("elect job --ttl").arg(LONG).start());
     until("one stands by", || site.owner("job")["standbys"] != json!([]));
+
+    site.tenure("queue send orders.dead letter").finish().exits(0);
 
     let document = node.get("/api/v1/openapi.json").is(200);
     let client = node.client.clone();

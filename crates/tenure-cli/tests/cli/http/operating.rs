@@ -87,7 +87,9 @@ fn leases_are_handed_over_and_released() {
     assert_eq!(moved, json!({ "name": "job", "holder": "second", "token": token }));
     assert_eq!(node.post("/api/v1/release", json!({ "name": "job" })).is(200), moved);
     assert!(!site.is_live("job", token));
-    assert_eq!(node.get("/api/v1/events?count=1").is(200)[0]["reason"], "release 'job'");
+    let events = node.get("/api/v1/events").is(200);
+    let order = events.as_array().unwrap().iter().rfind(|it| it["kind"] == "ordered");
+    assert_eq!(order.unwrap()["reason"], "release 'job'");
 }
 
 #[test]

@@ -11,6 +11,7 @@ use super::GroupOptions;
 use super::directory::Directory;
 use super::serving::{self, Door};
 use super::topology::group_lease;
+use crate::node::Chronicle;
 use crate::{Name, Successor, Term};
 
 /// How long a new group waits for its preferred node, as a service does.
@@ -28,7 +29,7 @@ pub async fn stand(
 ) {
     let (node, group, lease) = (&directory.node, &options.group, group_lease(&options.group));
     let stop = || async { _ = stopping.clone().wait_for(|&stop| stop).await };
-    let mut was_cut_short = false;
+    let (mut was_cut_short, mut chronicle) = (false, Chronicle::new(node.member()));
     tokio::select! {
         () = stop() => return,
         () = give_way(&directory, &options) => {}
@@ -50,6 +51,7 @@ pub async fn stand(
         };
         let (entrance, visits) = mpsc::unbounded_channel();
         door.send_replace(Some(entrance));
+        chronicle.record(&guard);
         node.report_queue_group(group.as_str(), true);
         directory.hurry();
         let resignation = async {

@@ -112,11 +112,14 @@ impl Entry {
                 owner.address
             ));
         }
-        let trust = || self.shared.admission.borrow().trust.clone().map_or_else(Tls::system, Ok);
-        let tls = owner.tls.then(trust).transpose().map_err(|error| error.to_string())?;
+        let tls = owner.tls.then(|| self.trust()).transpose().map_err(|error| error.to_string())?;
         let credentials = Credentials::Node(self.groups.secret());
         let access = Access { credentials, tls, ..Access::default() };
         dial(&owner.address, group, &access).await.map_err(|error| error.to_string())
+    }
+
+    pub fn trust(&self) -> std::io::Result<Tls> {
+        self.shared.admission.borrow().trust.clone().map_or_else(Tls::system, Ok)
     }
 
     /// The servers that a client of `group` can use now, and each change of them.

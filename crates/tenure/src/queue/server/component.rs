@@ -15,6 +15,7 @@ use super::wire::PARTING_TIME;
 use super::{Admission, Listener, Shared, serve};
 use crate::node::{Component, Failure, NodeHandle, async_trait};
 use crate::queue::groups::{GroupOptions, Groups};
+use crate::queue::{ClientOptions, Credentials, Policy};
 
 /// The [`Component`] that serves queues.
 pub struct Queues {
@@ -104,6 +105,23 @@ impl QueuesHandle {
     /// Dropping the future has no effect.
     pub async fn queues(&self, group: &Group) -> Option<Vec<QueueStatus>> {
         self.ask(|entry| entry.inspect(group.clone())).await
+    }
+
+    /// Whether clients must log in here.
+    pub fn has_users(&self) -> bool {
+        !self.shared.admission.borrow().users.is_empty()
+    }
+
+    /// The options of a client that has every right, and reaches the nodes as this one does. Fails
+    /// unless the component is running.
+    pub fn administrator(&self) -> io::Result<ClientOptions> {
+        let running = self.running.borrow().clone();
+        let (entry, _) = running.ok_or_else(|| io::Error::other("it serves no queues now"))?;
+        let (servers, _) = entry.servers(Group::default());
+        let mut options = ClientOptions::new(servers.all).policy(Policy::Owner);
+        options.access.credentials = Credentials::Administrator(entry.groups.secret());
+        options.access.tls = entry.is_tls.then(|| entry.trust()).transpose()?;
+        Ok(options)
     }
 
     async fn ask<T, F>(&self, question: impl FnOnce(Entry) -> F) -> Option<T>

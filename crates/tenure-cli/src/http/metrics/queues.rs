@@ -26,7 +26,7 @@ const COUNTERS: [Reading; 4] = [
     ("queue_dead_lettered", "Messages moved to the dead letters", |it| it.totals.dead_lettered),
 ];
 
-pub async fn render(handle: &QueuesHandle) -> String {
+pub async fn render_queues(handle: &QueuesHandle) -> String {
     let mut queues = handle.own_queues().await;
     // Their names are secrets, and would make series without end.
     queues.retain(|queue| queue.destination.kind() != DestinationKind::Temporary);

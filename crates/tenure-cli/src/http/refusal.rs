@@ -1,15 +1,12 @@
-//! Refusals as JSON, and the extractors that refuse that way.
+//! Refusals as JSON.
 
 use axum::Json;
-use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
-use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use tenure::Error;
 use tenure::node::OrderError;
+use tenure::queue::{self, ClientError};
 use utoipa::ToSchema;
 
 pub type Answer<T> = Result<Json<T>, Refusal>;
@@ -34,6 +31,7 @@ pub enum Code {
     NoSuchNode,
     NoSuchService,
     NoSuchJob,
+    NoSuchQueue,
     NoSuchMember,
     MethodNotAllowed,
     TooSlow,
@@ -51,6 +49,7 @@ pub enum Code {
     StoreFailed,
     Internal,
     StoreUnreachable,
+    QueuesUnreachable,
     Stopping,
 }
 
@@ -68,6 +67,7 @@ impl Code {
             | Self::NoSuchNode
             | Self::NoSuchService
             | Self::NoSuchJob
+            | Self::NoSuchQueue
             | Self::NoSuchMember => StatusCode::NOT_FOUND,
             Self::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
@@ -82,7 +82,9 @@ impl Code {
             Self::NotJson => StatusCode::UNSUPPORTED_MEDIA_TYPE,
             Self::TooMany => StatusCode::TOO_MANY_REQUESTS,
             Self::StoreFailed | Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
-            Self::StoreUnreachable | Self::Stopping => StatusCode::SERVICE_UNAVAILABLE,
+            Self::StoreUnreachable | Self::QueuesUnreachable | Self::Stopping => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
         }
     }
 }
@@ -125,41 +127,13 @@ impl From<Error> for Refusal {
     }
 }
 
-/// A JSON body. An empty one reads as `{}`.
-pub struct InBody<T>(pub T);
-
-/// The query string.
-pub struct InQuery<T>(pub T);
-
-/// The variable part of the path.
-pub struct InPath<T>(pub T);
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for InBody<T> {
-    type Rejection = Refusal;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
-        let bytes = Bytes::from_request(request, state).await;
-        let bytes = bytes.map_err(|error| Code::BadRequest.because(error))?;
-        let body = Json::from_bytes(if bytes.is_empty() { b"{}" } else { &bytes });
-        body.map(|Json(body)| Self(body))
-            .map_err(|error| Code::BadRequest.because(error.body_text()))
-    }
-}
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for InQuery<T> {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Refusal> {
-        let query = Query::try_from_uri(&parts.uri);
-        query.map(|Query(it)| Self(it)).map_err(|error| Code::BadRequest.because(error.body_text()))
-    }
-}
-
-impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for InPath<T> {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Refusal> {
-        let path = Path::from_request_parts(parts, state).await;
-        path.map(|Path(it)| Self(it)).map_err(|error| Code::BadRequest.because(error.body_text()))
+impl From<ClientError> for Refusal {
+    fn from(error: ClientError) -> Self {
+        let code = match error {
+            ClientError::Refused(queue::Refusal::NotFound) => Code::NoSuchQueue,
+            ClientError::Refused(_) => Code::Refused,
+            _ => Code::QueuesUnreachable,
+        };
+        code.because(error)
     }
 }

@@ -12,6 +12,8 @@ use tenure::cron::{JobStatus, Listing, Timestamp};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
 
+use crate::http::lock;
+
 /// Scrapes that come closer together share one reading.
 const FRESH_FOR: Duration = Duration::from_secs(2);
 const STORE_TIME: Duration = Duration::from_secs(1);
@@ -34,13 +36,13 @@ impl Jobs {
             let (cron, last) = (cluster.cron().ok()?, last.clone());
             let reading = tokio::spawn(async move {
                 if let Ok(listing) = cron.list().await {
-                    *super::lock(&last) = Some(Arc::new(listing));
+                    *lock(&last) = Some(Arc::new(listing));
                 }
                 *asked = Some(Instant::now());
             });
             _ = timeout(STORE_TIME, reading).await;
         }
-        super::lock(last).clone()
+        lock(last).clone()
     }
 }
 

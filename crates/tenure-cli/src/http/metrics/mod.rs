@@ -1,5 +1,8 @@
 //! Metrics: counted as they happen, or read afresh for each scrape.
 
+mod jobs;
+mod queues;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
@@ -15,6 +18,8 @@ use tenure::cron::Listing;
 use tenure::node::{NodeState, Overview, ServiceState};
 use tenure::{Measurement, Member, MemberEvent, Name};
 
+pub use self::jobs::Jobs;
+pub use self::queues::render_queues;
 use crate::output::word;
 
 type Labelled<M> = Family<[(&'static str, String); 1], M>;
@@ -112,7 +117,7 @@ impl Metrics {
             registry.register("remote_members", "Members that programs keep here", remotes);
         }
         if let Some(jobs) = readings.jobs {
-            super::jobs::register(&mut registry, &jobs);
+            jobs::register(&mut registry, &jobs);
         }
         let mut text = String::new();
         encode(&mut text, &registry).expect("a string takes any text");

@@ -1,0 +1,53 @@
+// A cluster with some of everything.
+
+import { Cluster } from './cluster.js';
+import { makeDeadLetters } from './letters.js';
+
+const CONFIG = `
+cluster = "shop"
+labels.zone = "eu-west"
+queues.default = { delivery_limit = 1, prefer = "node-b" }
+queues.billing = { prefer = "node-c" }
+service.outbox-relay = { command = ["sleep", "1000"], prefer = "node-a" }
+service.search-indexer = { command = ["sleep", "1000"], prefer = "node-b" }
+service.price-feed = { command = ["sleep", "1000"], prefer = "node-c" }
+service.mailer = { command = ["sleep", "1000"], prefer = "node-a" }
+`;
+
+const CRONTAB = `
+CRON_TZ=UTC
+MAILTO=""
+# tenure: name=sync-stock seconds
+* * * * * * case $TENURE_SCHEDULED in *7Z) echo "fetching"; echo "supplier timed out" >&2; exit 3;; esac; echo "synced 212 items"
+# tenure: name=backup
+30 2 30 2 * echo "dumping the database"; echo "wrote 1.4 GiB"
+# tenure: name=invoices retries=1 retry-delay=1ms
+0 6 29 2 * echo "attempt $TENURE_ATTEMPT: the ledger is locked"; exit 2
+`;
+
+export async function showcase() {
+  const cluster = new Cluster(CONFIG, CRONTAB);
+  try {
+    const a = await cluster.node('node-a');
+    const [b, c] = await Promise.all([cluster.node('node-b'), cluster.node('node-c')]);
+    await cluster.contender('migrations', 'web-1');
+    await cluster.contender('migrations', 'web-2');
+    await makeDeadLetters(cluster, 'orders', ['{"order":1041,"sku":"A-17"}', '{"order":1058,"sku":null}', Buffer.of(0xff, 0xfe)]);
+    await cluster.run(['queue', 'send', 'orders', 'one', 'two']);
+    await cluster.run(['queue', 'send', 'receipts@billing', 'one']);
+    await cluster.run(['queue', 'receive', '/topic/prices', '--subscription', 'audit', '--count', '0']);
+    await cluster.untilScheduled();
+    await cluster.run(['cron', 'run', 'backup', '--wait']);
+    return { cluster, a, b, c };
+  } catch (error) {
+    await cluster.close();
+    throw error;
+  }
+}
+
+/** Every page, as it is visited in the showcase. */
+export const PAGES = [
+  ['overview'], ['nodes'], ['services'], ['leases'], ['jobs'], ['queues'], ['events'],
+  ['node', { name: 'node-a' }], ['service', { name: 'mailer' }], ['lease', { name: 'migrations' }],
+  ['job', { name: 'sync-stock' }], ['queue', { name: '/queue/orders' }],
+];
