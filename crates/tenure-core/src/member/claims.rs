@@ -116,8 +116,8 @@ impl Claims {
         }
     }
 
-    pub fn has_changes(&self) -> bool {
-        !self.changed.is_empty()
+    pub fn changes(&self) -> usize {
+        self.changed.len()
     }
 
     pub fn next_change(&mut self) -> Option<Name> {

@@ -17,6 +17,7 @@
 
 mod claims;
 mod event;
+mod gathering;
 mod heartbeat;
 mod history;
 mod line;
@@ -28,6 +29,7 @@ use std::time::Duration;
 
 use self::claims::Claims;
 pub use self::event::{ClaimId, Event, Loss, Refusal};
+use self::gathering::Gathering;
 use self::heartbeat::Heartbeat;
 use self::history::{Knowledge, Trust};
 use self::line::Lines;
@@ -62,6 +64,7 @@ pub struct MemberMachine {
     heartbeat: Heartbeat,
     trust: Trust,
     claims: Claims,
+    gathering: Gathering,
     lines: Lines,
     sightings: Sightings,
     writes: Lane,
@@ -98,6 +101,7 @@ impl MemberMachine {
             heartbeat: Heartbeat::new(now),
             trust: Trust::default(),
             claims: Claims::default(),
+            gathering: Gathering::default(),
             lines: Lines::default(),
             sightings: Sightings::default(),
             writes: Lane::IDLE,
@@ -239,8 +243,11 @@ impl MemberMachine {
     }
 
     fn write_at(&self) -> Option<Moment> {
-        let pending = self.claims.has_changes() || self.trust.needs_write();
-        let due = if pending { Some(Moment::ZERO) } else { self.trust.open_at() };
+        let due = match self.claims.changes() {
+            _ if self.trust.needs_write() => Some(Moment::ZERO),
+            0 => self.trust.open_at(),
+            pending => Some(self.gathering.ready_at(pending)),
+        };
         self.while_live(self.writes.ready_at(due))
     }
 

@@ -62,6 +62,7 @@ impl MemberMachine {
     }
 
     fn pack_changes(&mut self, sent: &mut SentBatch) -> Vec<Claim> {
+        self.gathering.handle_departure(self.claims.changes());
         let mut claims = Vec::new();
         for _ in 0..PAGE {
             let Some(name) = self.claims.next_change() else { break };
@@ -113,6 +114,8 @@ impl MemberMachine {
                 self.events.push_back(Event::Dropped(name.clone(), None));
             }
         }
+        let is_grant = |outcome: &&Outcome| matches!(outcome, Outcome::Granted(_));
+        let granted = written.outcomes.iter().filter(is_grant).count();
         for ((name, claim), outcome) in sent.claims.iter().zip(written.outcomes) {
             if written.history.epoch != sent.known.epoch && matches!(outcome, Outcome::Granted(_)) {
                 // Its token would fail the fence. The audit drops it, and the next bid also affirms.
@@ -121,6 +124,7 @@ impl MemberMachine {
                 self.accept_outcome(now, name, *claim, outcome);
             }
         }
+        self.gathering.handle_answer(now, sent.releases.len() + granted, self.claims.changes());
         for Publication { name, token, value } in &sent.publications {
             let held = self.claims.held.get(name);
             let latest = held.filter(|it| it.token == *token && it.value.as_ref() == Some(value));
