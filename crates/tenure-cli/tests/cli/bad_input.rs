@@ -165,7 +165,7 @@ fn a_sqlite_file_that_stays_locked_is_unreachable() {
 fn a_store_that_falls_silent_after_the_join_is_unreachable_not_busy() {
     let site = Site::postgres();
     let relay = Relay::for_url(&site.url).unwrap();
-    (0..100).for_each(|_| relay.stall_next(br#""verb":"write""#));
+    (0..100).for_each(|_| relay.stall_next(b"tenure.write"));
     let callers = ["--wait 1ms", "--no-wait"].map(|patience| {
         site.tenure("lock job").words(patience).words("-- echo started").store(&relay.url()).start()
     });

@@ -4,6 +4,9 @@
 //! durable before it is answered, and is safe to repeat, to reorder with its own retries, and to
 //! deliver after its sender has given up. No call waits for a lease, and none decides ownership by
 //! a clock: the store's time only feeds the ages in its answers, which members treat as suggestions.
+//!
+//! An end, a release or a place in line may be answered before it is durable, by a store that starts
+//! a new epoch whenever it may have lost one, and makes it durable no later than any grant after it.
 
 mod error;
 mod view;

@@ -4,7 +4,8 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use tenure::{Attempt, LeaseConfig, MemberEvent, Obstacle, Store, StoreErrorKind};
+use tenure::basis::{Call, Publication};
+use tenure::{Attempt, LeaseConfig, MemberEvent, Name, Obstacle, Store, StoreErrorKind};
 use tenure_lab::{
     Authority, PASSWORD, PgBouncer, Postgres, Relay, database_name, psql, shared_database,
 };
@@ -177,10 +178,40 @@ async fn a_claim_whose_reply_is_lost_is_granted_once() {
     let relay = Relay::for_url(&url).unwrap();
     let member = join(&relay.url(), "a", steady()).await;
     let mut events = member.events();
-    relay.lose_next_reply(b"\"write\"");
+    relay.lose_next_reply(b"tenure.write");
     let guard = acquire(&member, "x").await;
     assert!(matches!(soon("it fails", events.next()).await, Some(MemberEvent::StoreFailed(_))));
     assert!(App::connect(&url).await.passes("x", guard.token()).await);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run cargo xtask test"]
+async fn only_a_release_or_a_wait_is_answered_before_it_is_durable() {
+    let absent = Postgres::builder().setting("synchronous_standby_names", "absent");
+    let server = absent.setting("synchronous_commit", "local").start().unwrap();
+    let url = server.fresh_database().unwrap();
+    let admin = App::connect(&server.admin_url(&url)).await;
+    let (mut first, mut second) =
+        (Puppet::join(&url, steady()).await, Puppet::join(&url, steady()).await);
+    first.take("x").await;
+    let (name, token) = (Name::new("y").unwrap(), first.take("y").await);
+    for puppet in [&first, &second] {
+        puppet.app.run("SET synchronous_commit = on").await;
+    }
+
+    let wait = Call::Write(second.batch(NONE, &["x"]));
+    soon("it gets in line", second.app.call(&wait)).await.unwrap();
+    soon("it releases", first.release("x")).await;
+
+    let mut publish = first.batch(NONE, NONE);
+    publish.publications.push(Publication { name, token, value: "here".to_owned() });
+    let (publish, waits) = (Call::Write(publish), format!("SELECT count(*) {AWAITING_STANDBY}"));
+    tokio::select! {
+        _ = second.take("x") => panic!("granted without the standby"),
+        _ = first.app.call(&publish) => panic!("published without the standby"),
+        () = until("both wait", async || admin.number(&waits).await == 2) => {}
+    }
+    server.configure("synchronous_standby_names", "").unwrap();
 }
 
 #[tokio::test]

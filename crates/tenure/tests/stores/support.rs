@@ -158,9 +158,29 @@ impl App {
         fenced.inspect_err(|code| assert_eq!(code, fence::POSTGRES_STALE)).is_ok()
     }
 
-    /// Makes a call as Tenure does, in whichever format the store has. Fails with the SQLSTATE.
+    /// Makes a call as Tenure does. Fails with the SQLSTATE.
     pub async fn call(&self, call: &Call) -> Result<Reply, String> {
-        let sql = "SELECT tenure.call(tenure.format(), 'default', $1::text::jsonb)::text";
+        let write = "SELECT tenure.write(tenure.format(), 'default', member, after, seq, floor, affirm,
+                nullif(releases, '{}'), names, waits, jumps,
+                nullif(jsonb_build_object('open', open, 'publications', publications, 'audit', audit),
+                    '{\"open\": null, \"publications\": [], \"audit\": false}'))
+            FROM jsonb_to_record($1::text::jsonb) batch (member text, after bigint, seq bigint, floor bigint,
+                    affirm bigint, releases text[], claims jsonb, open bigint, publications jsonb, audit boolean),
+                LATERAL (SELECT array_agg(name) names, array_agg(wait) waits, array_agg(jump) jumps
+                    FROM jsonb_to_recordset(claims) claim (name text, wait boolean, jump boolean)) lists";
+        match call {
+            Call::Write(_) => self.answer(write, call).await,
+            _ => self.call_in_json(call).await,
+        }
+    }
+
+    /// In format 1, batches too went this way.
+    pub async fn call_in_json(&self, call: &Call) -> Result<Reply, String> {
+        self.answer("SELECT tenure.call(tenure.format(), 'default', $1::text::jsonb)::text", call)
+            .await
+    }
+
+    async fn answer(&self, sql: &str, call: &Call) -> Result<Reply, String> {
         let row = self.0.query_one(sql, &[&serde_json::to_string(call).unwrap()]).await;
         Ok(serde_json::from_str(row.map_err(|error| sqlstate(&error))?.get(0)).unwrap())
     }

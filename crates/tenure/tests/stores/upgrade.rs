@@ -1,7 +1,8 @@
 //! From a PostgreSQL store of format 1.
 
 use futures_util::future::join_all;
-use tenure::{Attempt, Name, Store, StoreErrorKind};
+use tenure::basis::Call;
+use tenure::{Attempt, Name, Store, StoreErrorKind, Token};
 use tenure_lab::{database_name, psql, shared_admin_url, shared_database, with_database};
 
 use crate::support::*;
@@ -30,7 +31,10 @@ fn format(url: &str) -> String {
 async fn twenty_starts_upgrade_once_and_keep_records_and_leases() {
     let url = format_1();
     let mut old = Puppet::join_as_it_is(&url, steady()).await;
-    let token = old.take("x").await;
+    let claim = Call::Write(old.batch(NONE, &["x"]));
+    old.app.call_in_json(&claim).await.unwrap();
+    let token = psql(&url, "SELECT token FROM tenure.leases WHERE name = 'x'").unwrap();
+    let token: Token = token.parse().unwrap();
 
     let clusters = join_all((0..20).map(|_| open(&url))).await;
     assert_eq!(format(&url), "2");

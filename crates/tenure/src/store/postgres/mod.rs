@@ -10,13 +10,13 @@ mod errors;
 mod pool;
 mod records;
 pub mod schema;
+mod statements;
 
 use std::fmt::Write;
+use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
-use postgres_protocol::escape::escape_literal;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tenure_libpq::Target;
 
@@ -53,19 +53,9 @@ enum Purpose {
     Other,
 }
 
-fn select_call(cluster: &str, request: &impl Serialize) -> String {
-    let request = serde_json::to_string(request).expect("a call is plain data");
-    let (cluster, request) = (escape_literal(cluster), escape_literal(&request));
-    format!("SELECT tenure.call({}, {cluster}, {request})", schema::FORMAT)
-}
-
 fn parse<T: DeserializeOwned>(answer: &str) -> Result<T, StoreError> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(answer))
         .map_err(|error| errors::of_answer(answer, &error))
-}
-
-fn rehearsal() -> String {
-    select_call("", &serde_json::json!({ "verb": "rehearse" }))
 }
 
 impl Postgres {
@@ -95,7 +85,7 @@ impl Postgres {
         call: &Call,
         purpose: Purpose,
     ) -> Result<Reply, StoreError> {
-        let select = select_call(cluster.as_str(), call);
+        let select = statements::of_call(cluster, call);
         let pool = if purpose == Purpose::Heartbeat { &self.heartbeats } else { &self.work };
         let answer = pool.with(async |link| self.send(link, &select, purpose).await).await;
         // Whatever broke a heartbeat has most likely broken the other connections too.
@@ -112,9 +102,10 @@ impl Postgres {
         let mut sql = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED;".to_owned();
         match purpose {
             Purpose::Heartbeat => self.update_channels(link, &mut sql),
-            // A standby that has waited for one poll may well wait for long.
-            Purpose::Survey if !std::mem::replace(&mut link.rehearsed, true) => {
-                _ = write!(sql, "{};", rehearsal());
+            // A standby that keeps polling may well wait for long. One survey alone may be urgent.
+            Purpose::Survey if replace(&mut link.surveyed, true) && !link.rehearsed => {
+                link.rehearsed = true;
+                _ = write!(sql, "{};", statements::rehearsal());
             }
             Purpose::Survey | Purpose::Other => {}
         }
@@ -136,8 +127,13 @@ impl Basis for Postgres {
     }
 
     async fn warm_up(&self) {
-        let select = rehearsal();
-        _ = self.work.with(async |link| self.send(link, &select, Purpose::Other).await).await;
+        let rehearse = async |link: &mut Link| {
+            if !replace(&mut link.rehearsed, true) {
+                self.send(link, &statements::rehearsal(), Purpose::Other).await?;
+            }
+            Ok(())
+        };
+        _ = self.work.with(rehearse).await;
     }
 
     fn capabilities(&self) -> &'static [Capability] {
@@ -153,7 +149,7 @@ impl Basis for Postgres {
     }
 
     async fn discard(&self, cluster: &Name) -> Result<(), StoreError> {
-        let select = select_call(cluster.as_str(), &serde_json::json!({ "verb": "discard" }));
+        let select = statements::discard(cluster);
         self.work.with(async |link| self.send(link, &select, Purpose::Other).await).await.map(drop)
     }
 

@@ -30,6 +30,7 @@ pub struct Link {
     connection: Connection,
     /// The members whose channels it listens on.
     pub listening: BTreeSet<MemberId>,
+    pub surveyed: bool,
     pub rehearsed: bool,
     warned: Arc<AtomicBool>,
 }
@@ -247,6 +248,7 @@ impl Pool {
             let link = connection.map(|connection| Link {
                 connection,
                 listening: BTreeSet::new(),
+                surveyed: false,
                 rehearsed: false,
                 warned,
             });

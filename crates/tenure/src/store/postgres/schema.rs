@@ -25,6 +25,8 @@ const CURRENT: &str = concat!(
     "\n",
     include_str!("sql/leases.sql"),
     "\n",
+    include_str!("sql/batches.sql"),
+    "\n",
     include_str!("sql/members.sql"),
     "\n",
     include_str!("sql/records.sql"),

@@ -38,13 +38,12 @@ BEGIN
     ignored := tenure.enter(format, false);
     ignored := set_config('tenure.calling', 'on', true);
     CASE request->>'verb'
-    WHEN 'write' THEN
-        RETURN tenure.write(c, request);
     WHEN 'renew' THEN
         RETURN tenure.renew(c, who, (request->'beat')::bigint);
     WHEN 'survey' THEN
         RETURN tenure.survey(c, who);
     WHEN 'end' THEN
+        ignored := tenure.commit_without_waiting();
         RETURN jsonb_build_object('done', tenure.end_member(c, who, (request->>'beat')::bigint));
     WHEN 'join' THEN
         RETURN tenure.join(c, request->'profile', (request->'number')::bigint);
@@ -71,7 +70,7 @@ BEGIN
     END CASE;
 END $$;
 
--- Whoever may run tenure.call may use records too, so one grant covers both.
+-- Whoever may run tenure.call may use the other ways in too, so one grant covers all.
 CREATE OR REPLACE FUNCTION tenure.admit(format integer, is_checked boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     ignored text;

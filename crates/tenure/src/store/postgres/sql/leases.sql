@@ -1,7 +1,7 @@
 -- Grants, releases and the line of standbys. Nothing here ever waits for a fenced transaction.
 --
--- A call's time goes mostly to starting its statements, so the usual cases run few. An assignment
--- to "ignored" stands for PERFORM where time counts, since a plain expression starts none.
+-- A call's time goes mostly to starting its statements and expressions, so the usual cases run few.
+-- An assignment to "ignored" stands for PERFORM where time counts, since it starts no statement.
 
 CREATE OR REPLACE FUNCTION tenure.is_overdue(m tenure.members) RETURNS boolean LANGUAGE sql AS
 $$ SELECT tenure.age(m.beat_at) > m.duration $$;
@@ -61,10 +61,8 @@ END $$;
 -- Deletes the row of the grant "ended", unless a fenced transaction has it locked.
 CREATE OR REPLACE FUNCTION tenure.discard(c text, n text, ended bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM FROM tenure.leases WHERE name = n AND cluster = c AND token = ended FOR UPDATE SKIP LOCKED;
-    IF FOUND THEN
-        DELETE FROM tenure.leases WHERE name = n AND cluster = c;
-    END IF;
+    DELETE FROM tenure.leases WHERE ctid = (
+        SELECT ctid FROM tenure.leases WHERE name = n AND cluster = c AND token = ended FOR UPDATE SKIP LOCKED);
     RETURN FOUND;
 END $$;
 
@@ -85,22 +83,21 @@ END $$;
 -- Takes "who" out of the line and out of the grant, and wakes whoever is next.
 CREATE OR REPLACE FUNCTION tenure.release(c text, n text, who text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    holder text;
-    ended bigint;
+    l tenure.leases;
     successor text;
     ignored text;
 BEGIN
-    SELECT member, token INTO holder, ended FROM tenure.leases WHERE name = n AND cluster = c;
-    IF holder IS DISTINCT FROM who THEN
+    SELECT * INTO l FROM tenure.leases WHERE name = n AND cluster = c;
+    IF l.member IS DISTINCT FROM who THEN
         DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM who;
-        IF holder IS NOT NULL THEN
+        IF l.member IS NOT NULL THEN
             RETURN;
         END IF;
     END IF;
     successor := tenure.successor(c, n);
     IF successor IS NOT NULL THEN
         ignored := pg_notify('tenure_' || successor, n);
-    ELSIF tenure.discard(c, n, ended) THEN
+    ELSIF tenure.discard(c, n, l.token) THEN
         RETURN;
     END IF;
     UPDATE tenure.leases SET member = NULL, asked_of = NULL, changed_at = tenure.now()
@@ -110,27 +107,14 @@ END $$;
 -- Releases "names". One statement does for the grants that nobody awaits and no fence has locked.
 CREATE OR REPLACE FUNCTION tenure.release_all(c text, names text[], who text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    n text := names[1];
     gone text[];
-    ignored text;
 BEGIN
-    IF cardinality(names) = 1 THEN
-        DELETE FROM tenure.leases WHERE ctid = (
-            SELECT ctid FROM tenure.leases WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM who
-                AND NOT EXISTS (SELECT FROM tenure.standbys WHERE name = n AND cluster = c)
-            FOR UPDATE SKIP LOCKED);
-        IF NOT FOUND THEN
-            ignored := tenure.release(c, n, who);
-        END IF;
-        RETURN;
-    END IF;
     WITH deleted AS (
         DELETE FROM tenure.leases WHERE ctid = ANY (ARRAY(
-            SELECT (
-                SELECT ctid FROM tenure.leases WHERE name = it AND cluster = c AND member IS NOT DISTINCT FROM who
-                FOR UPDATE SKIP LOCKED)
-            FROM unnest(names) it
-            WHERE NOT EXISTS (SELECT FROM tenure.standbys WHERE name = it AND cluster = c OFFSET 0)))
+            SELECT ctid FROM tenure.leases
+            WHERE name = ANY (names) AND cluster = c AND member IS NOT DISTINCT FROM who
+                AND name NOT IN (SELECT name FROM tenure.standbys WHERE name = ANY (names) AND cluster = c)
+            FOR UPDATE SKIP LOCKED))
         RETURNING name)
     SELECT array_agg(name) INTO gone FROM deleted;
     IF cardinality(gone) IS DISTINCT FROM cardinality(names) THEN
@@ -156,66 +140,69 @@ BEGIN
         'age', tenure.age(greatest(l.changed_at, (SELECT opened_at FROM tenure.clusters WHERE cluster = c)))));
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.claim(me tenure.members, claim jsonb, base bigint, is_open boolean) RETURNS jsonb
-LANGUAGE plpgsql AS $$
+-- The outcome of one claim, as JSON.
+CREATE OR REPLACE FUNCTION tenure.claim(
+    c text, n text, who text, label text, wait boolean, jump boolean, base bigint, is_open boolean)
+RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    c text := me.cluster;
-    n text := claim->>'name';
     l tenure.leases;
     first text;
     standing jsonb;
-    may_take boolean := is_open;
+    granted bigint;
 BEGIN
     SELECT * INTO l FROM tenure.leases WHERE name = n AND cluster = c;
     IF l.member IS NULL THEN
         SELECT member INTO first FROM tenure.standbys WHERE name = n AND cluster = c ORDER BY place LIMIT 1;
-    ELSIF l.member = me.id THEN
-        RETURN jsonb_build_object('granted', l.token);
+    ELSIF l.member = who THEN
+        RETURN '{"granted":' || l.token || '}';
     END IF;
-    IF l.member IS NOT NULL OR first <> me.id OR NOT is_open THEN
-        standing := tenure.standing(c, n, l, me.id);
-        may_take := is_open AND standing ? 'free' AND (standing #>> '{free,rank}' = '0' OR (claim->'jump')::boolean);
+    IF l.member IS NOT NULL OR first <> who OR NOT is_open THEN
+        standing := tenure.standing(c, n, l, who);
     END IF;
-    IF may_take AND (l.token IS NULL OR tenure.discard(c, n, l.token)) THEN
-        IF first IS NOT NULL OR standing IS NOT NULL THEN
-            DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM me.id;
+    IF standing IS NULL OR is_open AND standing ? 'free' AND (jump OR standing #>> '{free,rank}' = '0') THEN
+        IF l.token IS NULL OR tenure.discard(c, n, l.token) THEN
+            IF first IS NOT NULL OR standing IS NOT NULL THEN
+                DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM who;
+            END IF;
+            INSERT INTO tenure.leases (cluster, name, token, member, label, predecessor, changed_at)
+            VALUES (c, n, base + nextval('tenure.numbers'), who, claim.label, l.label, tenure.now())
+            RETURNING token INTO granted;
+            RETURN '{"granted":' || granted || '}';
         END IF;
-        l.token := base + nextval('tenure.numbers');
-        INSERT INTO tenure.leases (cluster, name, token, member, label, predecessor, changed_at)
-        VALUES (c, n, l.token, me.id, me.label, l.label, tenure.now());
-        RETURN jsonb_build_object('granted', l.token);
-    ELSIF NOT (claim->'wait')::boolean
-        AND (standing #> '{behind,age}')::bigint <= (standing #> '{behind,profile,config,duration}')::bigint
-    THEN
-        DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM me.id;
-        RETURN jsonb_build_object('busy', standing->'behind');
+        standing := coalesce(standing, tenure.standing(c, n, l, who));
+    ELSIF NOT wait AND standing #> '{behind,age}' <= standing #> '{behind,profile,config,duration}' THEN
+        DELETE FROM tenure.standbys WHERE name = n AND cluster = c AND member IS NOT DISTINCT FROM who;
+        RETURN '{"busy":' || (standing->>'behind') || '}';
     END IF;
-    standing := coalesce(standing, tenure.standing(c, n, l, me.id));
-    INSERT INTO tenure.standbys VALUES (c, n, me.id, nextval('tenure.numbers')) ON CONFLICT DO NOTHING;
-    RETURN jsonb_build_object('waiting', standing);
+    INSERT INTO tenure.standbys VALUES (c, n, who, nextval('tenure.numbers')) ON CONFLICT DO NOTHING;
+    RETURN '{"waiting":' || standing::text || '}';
 END $$;
 
--- The outcomes of several claims, for "names". One statement grants those that nobody holds or awaits.
-CREATE OR REPLACE FUNCTION tenure.claim_all(me tenure.members, claims jsonb, names text[], base bigint, is_open boolean)
-RETURNS jsonb LANGUAGE plpgsql AS $$
+-- The outcomes of several claims. One statement grants those that nobody holds or awaits.
+CREATE OR REPLACE FUNCTION tenure.claim_all(
+    c text, names text[], who text, label text, waits boolean[], jumps boolean[], base bigint, is_open boolean)
+RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
-    c text := me.cluster;
     now bigint := tenure.now();
-    tokens jsonb;
-    outcomes jsonb;
+    free text[];
+    tokens bigint[];
 BEGIN
     WITH granted AS (
         INSERT INTO tenure.leases (cluster, name, token, member, label, changed_at)
-        SELECT c, it, base + nextval('tenure.numbers'), me.id, me.label, now FROM unnest(names) it
-        WHERE is_open AND NOT EXISTS (SELECT FROM tenure.leases WHERE name = it AND cluster = c OFFSET 0)
-            AND NOT EXISTS (SELECT FROM tenure.standbys WHERE name = it AND cluster = c OFFSET 0)
-        ON CONFLICT DO NOTHING RETURNING name, token)
-    SELECT jsonb_object_agg(name, token) INTO tokens FROM granted;
-    SELECT '[' || string_agg(coalesce(
-        '{"granted":' || (tokens->>it) || '}', tenure.claim(me, claims->(at::integer - 1), base, is_open)::text),
-        ',') || ']'
-    INTO outcomes FROM unnest(names) WITH ORDINALITY asked (it, at);
-    RETURN outcomes;
+        SELECT c, it, base + nextval('tenure.numbers'), who, claim_all.label, now
+        FROM unnest(names) it WHERE is_open AND it NOT IN (
+            SELECT name FROM tenure.leases WHERE name = ANY (names) AND cluster = c
+            UNION ALL SELECT name FROM tenure.standbys WHERE name = ANY (names) AND cluster = c)
+        ON CONFLICT DO NOTHING
+        RETURNING name, token)
+    SELECT array_agg(name), array_agg(token) INTO free, tokens FROM granted;
+    IF free = names THEN
+        RETURN '{"granted":' || array_to_string(tokens, '},{"granted":') || '}';
+    END IF;
+    RETURN (
+        SELECT string_agg(coalesce('{"granted":' || tokens[array_position(free, it)] || '}',
+            tenure.claim(c, it, who, label, waits[at], jumps[at], base, is_open)), ',')
+        FROM unnest(names) WITH ORDINALITY asked (it, at));
 END $$;
 
 -- The base for new tokens: above "floor", and at most a tenth of a second behind the clock.
@@ -235,76 +222,6 @@ BEGIN
     END IF;
     UPDATE tenure.store SET base = greatest(base, floor - number, tenure.now() - number) RETURNING base INTO result;
     RETURN result;
-END $$;
-
--- The names in a list of releases or of claims.
-CREATE OR REPLACE FUNCTION tenure.names(list jsonb) RETURNS text[] LANGUAGE plpgsql IMMUTABLE AS $$
-BEGIN
-    IF list = '[]' THEN
-        RETURN '{}';
-    ELSIF list->1 IS NULL THEN
-        RETURN ARRAY[coalesce(list->0->>'name', list->>0)];
-    END IF;
-    RETURN ARRAY(SELECT coalesce(it->>'name', it #>> '{}') FROM jsonb_array_elements(list) it);
-END $$;
-
-CREATE OR REPLACE FUNCTION tenure.write(c text, batch jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
-DECLARE
-    who text := batch->>'member';
-    claims jsonb := batch->'claims';
-    released text[] := tenure.names(batch->'releases');
-    claimed text[] := tenure.names(claims);
-    me tenure.members;
-    known record;
-    item jsonb;
-    outcomes jsonb;
-    stakes jsonb;
-    ignored text;
-BEGIN
-    -- Names first, so that the member's heartbeat does not wait while this waits for other members.
-    ignored := tenure.lock_names(c, released || claimed);
-    UPDATE tenure.members SET seq = (batch->'seq')::bigint
-    WHERE cluster = c AND id = who AND seq BETWEEN (batch->'after')::bigint AND (batch->'seq')::bigint
-    RETURNING * INTO me;
-    IF NOT FOUND THEN
-        PERFORM FROM tenure.members WHERE cluster = c AND id = who;
-        RETURN CASE WHEN FOUND THEN jsonb_build_object('out_of_step', tenure.history(c)) ELSE '"gone"' END;
-    ELSIF batch->>'open' IS NOT NULL THEN
-        INSERT INTO tenure.clusters AS old
-        SELECT c, epoch, tenure.now(), me.duration, tenure.now() FROM tenure.store WHERE epoch = (batch->'open')::bigint
-        ON CONFLICT (cluster) DO UPDATE SET open_epoch = excluded.open_epoch, opened_at = excluded.opened_at
-        WHERE old.open_epoch <> excluded.open_epoch;
-    END IF;
-    SELECT s.base, s.epoch, coalesce(k.open_epoch = s.epoch, false) AS open, coalesce(k.longest, 0) AS longest
-    INTO known FROM tenure.store s LEFT JOIN tenure.clusters k ON k.cluster = c;
-    IF released <> '{}' THEN
-        ignored := tenure.release_all(c, released, who);
-    END IF;
-    IF claimed <> '{}' THEN
-        IF (known.base + nextval('tenure.numbers') >= greatest((batch->'floor')::bigint, tenure.now() - 100000))
-            IS NOT TRUE
-        THEN
-            known.base := tenure.token_base((batch->'floor')::bigint);
-        END IF;
-        outcomes := CASE cardinality(claimed)
-            WHEN 1 THEN '[]' || tenure.claim(me, claims->0, known.base, known.open)
-            ELSE tenure.claim_all(me, claims, claimed, known.base, known.open) END;
-    END IF;
-    IF batch->'publications' <> '[]' THEN
-        FOR item IN SELECT jsonb_array_elements(batch->'publications') LOOP
-            UPDATE tenure.leases SET value = item->>'value'
-            WHERE name = item->>'name' AND cluster = c AND token = (item->'token')::bigint
-                AND member IS NOT DISTINCT FROM who;
-        END LOOP;
-    END IF;
-    IF me.epoch <> known.epoch AND (batch->>'affirm')::bigint = known.epoch THEN
-        UPDATE tenure.members SET epoch = known.epoch WHERE cluster = c AND id = who;
-    END IF;
-    IF (batch->'audit')::boolean THEN
-        SELECT jsonb_agg(jsonb_build_array(name, token)) INTO stakes FROM tenure.stakes(c, who);
-    END IF;
-    RETURN format('{"written":{"history":{"epoch":%s,"open":%s,"longest":%s},"outcomes":%s,"stakes":%s}}',
-        known.epoch, known.open::text, known.longest, coalesce(outcomes, '[]'), coalesce(stakes, '[]'));
 END $$;
 
 CREATE OR REPLACE FUNCTION tenure.read(c text, names text[]) RETURNS jsonb LANGUAGE plpgsql AS $$
@@ -385,4 +302,4 @@ BEGIN
     RETURN true;
 END $$;
 
-REVOKE ALL ON FUNCTION tenure.successor, tenure.release_all, tenure.claim_all, tenure.names FROM PUBLIC;
+REVOKE ALL ON FUNCTION tenure.successor, tenure.release_all, tenure.claim, tenure.claim_all FROM PUBLIC;

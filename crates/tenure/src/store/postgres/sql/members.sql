@@ -103,19 +103,20 @@ CREATE OR REPLACE FUNCTION tenure.rehearse() RETURNS jsonb LANGUAGE plpgsql AS $
 DECLARE
     c text := gen_random_uuid();
     ids text[] := ARRAY[md5(c), md5(c || c)];
-    bid jsonb := '{"after": 1, "seq": 1, "floor": 0, "releases": [], "publications": [], "audit": false,
-        "claims": [{"name": "rehearsal", "wait": true, "jump": false}]}';
+    n text[] := '{rehearsal}';
     who text;
 BEGIN
     INSERT INTO tenure.clusters SELECT c, epoch, 0, 0, 0 FROM tenure.store;
     FOREACH who IN ARRAY ids LOOP
         INSERT INTO tenure.members (
             cluster, id, label, duration, renew_interval, challenge_stagger, grace, beat, beat_at, seq, epoch)
-        VALUES (c, who, who, 10000000, 2000000, 250000, 500000, 1, tenure.now(), 1, 0);
-        PERFORM tenure.write(c, bid || jsonb_build_object('member', who));
+        VALUES (c, who, who, 10000000, 2000000, 250000, 500000, 1, tenure.now(), 1, (SELECT epoch FROM tenure.store));
+        PERFORM tenure.write(tenure.format(), c, who, 1, 1, 0, NULL, NULL, n, '{t}', '{f}', NULL);
     END LOOP;
+    PERFORM tenure.survey(c, ids[1]);
     PERFORM tenure.end_member(c, ids[1], NULL);
-    PERFORM tenure.write(c, bid || jsonb_build_object('member', ids[2]));
+    PERFORM tenure.write(tenure.format(), c, ids[2], 1, 1, 0, NULL, NULL, n, '{t}', '{f}', NULL);
+    PERFORM tenure.write(tenure.format(), c, ids[2], 1, 1, 0, NULL, n, NULL, NULL, NULL, NULL);
     RAISE SQLSTATE 'TN004';
 EXCEPTION WHEN OTHERS THEN
     -- A rehearsal that fails must not fail the call that it rides on.

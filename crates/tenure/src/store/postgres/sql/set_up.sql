@@ -21,7 +21,7 @@ BEGIN
         FROM pg_proc WHERE pronamespace = home AND proname = 'call';
         -- Long enough to displace a vacuum, and too short to fail the calls that queue up behind.
         SET LOCAL lock_timeout = '1500ms';
-        DROP FUNCTION tenure.scan, tenure.commit;
+        DROP FUNCTION tenure.scan, tenure.commit, tenure.write, tenure.claim;
     ELSIF EXISTS (
         SELECT FROM pg_depend WHERE refclassid = 'pg_namespace'::regclass AND refobjid = home AND deptype = 'n')
     THEN
@@ -39,6 +39,6 @@ BEGIN
         REVOKE ALL ON ALL FUNCTIONS IN SCHEMA tenure FROM PUBLIC;
         GRANT EXECUTE ON FUNCTION tenure.format, tenure.fence TO PUBLIC;
     END IF;
-    GRANT EXECUTE ON ROUTINE tenure.page, tenure.call_records, tenure.exchange TO PUBLIC;
+    GRANT EXECUTE ON ROUTINE tenure.write, tenure.page, tenure.call_records, tenure.exchange TO PUBLIC;
     PERFORM set_config('role', caller, true);
 END $set_up$
