@@ -1,15 +1,18 @@
 //! Each [`Call`] as a `CALL`, and its result sets as a [`Reply`].
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::schema::FORMAT;
 use super::wire::{Items, Results, json, literal, name, nullable, stripe, stripe_list, token};
-use crate::basis::{Batch, Call, Grant, Lease, PAGE, Pulse, Reply};
+use crate::basis::{Batch, Call, Claim, Grant, Lease, PAGE, Pulse, Reply};
 use crate::{MemberId, Name, StoreError, StoreErrorKind, Token};
 
 /// A thousand years keeps the arithmetic in range.
 const LONGEST_PERIOD: Duration = Duration::from_secs(31_557_600_000);
+
+/// One obstacle has a whole run taken one by one.
+const LONGEST_RUN: usize = 64;
 
 pub fn statement(cluster: &Name, call: &Call, listener: MemberId) -> String {
     let text = |name: &Name| literal(name.as_str());
@@ -54,16 +57,12 @@ pub fn statement(cluster: &Name, call: &Call, listener: MemberId) -> String {
 fn batch_arguments(cluster: &Name, batch: &Batch) -> String {
     let Batch { member, after, seq, floor, audit, .. } = batch;
     let mut items = Items::default();
-    for name in &batch.releases {
-        items.push('r', 0, name.as_str(), &[]);
+    for run in batch.releases.chunks(LONGEST_RUN) {
+        push_run(&mut items, 'r', run.iter().map(|name| (0, name)));
     }
-    for claim in &batch.claims {
-        items.push(
-            'c',
-            i64::from(claim.wait) + 2 * i64::from(claim.jump),
-            claim.name.as_str(),
-            &[],
-        );
+    for run in batch.claims.chunks(LONGEST_RUN) {
+        let manner = |claim: &Claim| i64::from(claim.wait) + 2 * i64::from(claim.jump);
+        push_run(&mut items, 'c', run.iter().map(|claim| (manner(claim), &claim.name)));
     }
     for it in &batch.publications {
         items.push('p', it.token.get(), it.name.as_str(), it.value.as_bytes());
@@ -75,6 +74,21 @@ fn batch_arguments(cluster: &Name, batch: &Batch) -> String {
     format!(
         ", '{member}', {after}, {seq}, {floor}, {open}, {affirm}, {audit}, '{stripes}', {items}"
     )
+}
+
+/// Items of one kind, after an item in upper case that offers to do them all at once.
+fn push_run<'a>(items: &mut Items, kind: char, run: impl Iterator<Item = (i64, &'a Name)>) {
+    let (mut singly, mut places, mut names) = (Items::default(), Vec::new(), BTreeSet::new());
+    for (number, name) in run {
+        places.push([singly.0.len() + Items::HEADER_BYTES + 1, name.as_str().len()]);
+        singly.push(kind, number, name.as_str(), &[]);
+        names.insert(name);
+    }
+    if places.len() > 1 && names.len() == places.len() {
+        let places = serde_json::to_vec(&places).expect("numbers are plain data");
+        items.push(kind.to_ascii_uppercase(), singly.0.len() as i64, "", &places);
+    }
+    items.0.extend(singly.0);
 }
 
 /// Fills the lists of `reply`.

@@ -11,10 +11,11 @@ use crate::{Name, StoreError, StoreErrorKind};
 pub const FORMAT: i64 = 1;
 
 /// Statements end in `//`.
-const OBJECTS: [&str; 7] = [
+const OBJECTS: [&str; 8] = [
     include_str!("sql/tables.sql"),
     include_str!("sql/history.sql"),
     include_str!("sql/fence.sql"),
+    include_str!("sql/runs.sql"),
     include_str!("sql/leases.sql"),
     include_str!("sql/members.sql"),
     include_str!("sql/records.sql"),
@@ -26,7 +27,7 @@ const PREAMBLE: &str =
     "SET NAMES utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'//\n";
 
 /// What the SQL files write in braces, for want of stored functions. Each may use later ones.
-const PHRASES: [(&str, &str); 17] = [
+const PHRASES: [(&str, &str); 19] = [
     ("{table}", "ENGINE = InnoDB ROW_FORMAT = DYNAMIC COMMENT = 'Tenure'"),
     // The ways in run with their creator's rights, so no user needs any on a table.
     ("{entry}", "SQL SECURITY DEFINER"),
@@ -51,6 +52,11 @@ const PHRASES: [(&str, &str); 17] = [
             v_second = SUBSTRING(v_items, v_at + 33 + v_first_size, v_second_size),
             v_at = v_at + 33 + v_first_size + v_second_size;",
     ),
+    (
+        "{run}",
+        "JSON_TABLE(v_places, '$[*]' COLUMNS (place INT PATH '$[0]', size INT PATH '$[1]')) r",
+    ),
+    ("{run name}", "SUBSTRING(v_run, r.place, r.size)"),
     ("{read only}", "CONCAT(@@global.read_only) NOT IN ('0', 'OFF')"),
     ("{ended}", "CONCAT('tenure:', CRC32(DATABASE()), ':', v_token)"),
     ("{server}", "CAST(CONCAT_WS(' ', @@hostname, @@port, @@global.server_id) AS BINARY)"),

@@ -1,6 +1,7 @@
 //! The fence, from the application's own connection, at every isolation level.
 
 use futures_util::future::join_all;
+use tenure::basis::Outcome::{Granted, Waiting};
 use tenure::{Obstacle, fence};
 use tenure_lab::{mysql, shared_mysql_database};
 
@@ -196,4 +197,39 @@ async fn overlapping_transactions_do_not_starve_the_takeover() {
 #[ignore = "needs MariaDB: run cargo xtask test"]
 async fn a_fenced_counter_loses_no_update() {
     fence_sql::a_fenced_counter_loses_no_update::<Client>(&shared_mysql_database()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MariaDB: run cargo xtask test"]
+async fn it_holds_off_one_name_of_a_run() {
+    let url = shared_mysql_database();
+    let (holder, heir) = (Puppet::join(&url, steady()).await, Puppet::join(&url, steady()).await);
+    let (app, other) = (Client::connect(&url).await, Client::connect(&url).await);
+    let names = ["w", "x", "y"];
+    for level in every_level() {
+        let outcomes = holder.write('c', &names).await;
+        let [Granted(w), Granted(x), Granted(y)] = outcomes[..] else { panic!("{outcomes:?}") };
+        assert!(w < x && x < y && other.passes("w", w).await && other.passes("y", y).await);
+        app.begin(level).await;
+        app.fence("x", x).await.unwrap();
+        holder.write('r', &names).await;
+        assert!(!other.passes("x", x).await && !other.passes("y", y).await, "{level}");
+
+        let outcomes = heir.write('c', &names).await;
+        assert!(
+            matches!(outcomes[..], [Granted(_), Waiting(_), Granted(_)]),
+            "{level}: {outcomes:?}"
+        );
+        app.run("COMMIT").await;
+        let next = heir.take("x").await;
+        heir.write('r', &names).await;
+        assert!(next > y && !other.passes("x", next).await, "{level}");
+    }
+    for table in ["leases", "passes", "pins", "numbers"] {
+        assert_eq!(
+            other.number(&format!("SELECT count(*) FROM tenure_{table}")).await,
+            0,
+            "{table}"
+        );
+    }
 }

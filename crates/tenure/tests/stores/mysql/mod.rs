@@ -89,10 +89,18 @@ impl Puppet {
         Self { client, id }
     }
 
-    /// Releases (`r`) or claims (`c`) each of `names`.
+    /// Releases (`r`) or claims (`c`) each of `names`. Several are offered as a run.
     async fn write(&self, kind: char, names: &[&str]) -> Vec<Outcome> {
         let item = |name: &&str| format!("{kind}{:020}{:04}{:08}{name}", 1, name.len(), 0);
-        let (id, items) = (self.id, names.iter().map(item).collect::<String>());
+        let (id, mut items, mut places) = (self.id, String::new(), Vec::new());
+        for name in names {
+            items += &item(name);
+            places.push([items.len() - name.len() + 1, name.len()]);
+        }
+        if (2..=32).contains(&names.len()) {
+            let (kind, places) = (kind.to_ascii_uppercase(), format!("{places:?}"));
+            items = format!("{kind}{:020}{:04}{:08}{places}{items}", items.len(), 0, places.len());
+        }
         let call = format!(
             "CALL tenure_write(1, 'default', '{id}', 0, 1, 0, NULL, NULL, FALSE, '', '{items}')"
         );

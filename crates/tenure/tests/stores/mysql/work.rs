@@ -53,6 +53,8 @@ async fn no_call_reads_what_other_leases_and_records_take() {
             small.client.run(&format!("CALL tenure_{call}")).await;
         }
         small.write('r', &["m"]).await;
+        small.write('c', &["m", "n", "o"]).await;
+        small.write('r', &["m", "n", "o"]).await;
         rows_read(&small.client).await - before
     };
     let few = calls().await;

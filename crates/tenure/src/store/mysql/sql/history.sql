@@ -10,7 +10,7 @@ BEGIN
     IF v_number <= GREATEST(v_floor, {now} - 100000) THEN
         DELETE FROM tenure_numbers WHERE number = v_number;
         SET v_number = GREATEST(v_floor, {now});
-        INSERT IGNORE INTO tenure_numbers VALUES (v_number);
+        INSERT IGNORE INTO tenure_numbers (number) VALUES (v_number);
         DELETE FROM tenure_numbers WHERE number = v_number;
         INSERT INTO tenure_numbers () VALUES ();
         SET v_number = LAST_INSERT_ID();

@@ -122,7 +122,7 @@ body: BEGIN
     {item}
     DECLARE v_stored BIGINT UNSIGNED;
     DECLARE v_vouched, v_duration, v_epoch BIGINT;
-    DECLARE v_open, v_held_back BOOLEAN DEFAULT FALSE;
+    DECLARE v_open, v_held_back, v_done BOOLEAN DEFAULT FALSE;
     DECLARE v_history, v_outcome BLOB;
     DECLARE v_outcomes, v_hints MEDIUMBLOB DEFAULT '';
     DECLARE CONTINUE HANDLER FOR NOT FOUND BEGIN END;
@@ -150,9 +150,17 @@ body: BEGIN
             CALL tenure_claim(v_cluster, v_first, v_who, v_number % 2, v_number DIV 2, v_floor,
                 IF(v_open, v_epoch, NULL), v_outcome, v_held_back);
             SET v_outcomes = CONCAT(v_outcomes, ',', v_outcome);
-        ELSE
+        ELSEIF v_kind = 'p' THEN
             UPDATE tenure_leases FORCE INDEX (PRIMARY) SET value = v_second
             WHERE cluster = v_cluster AND name = v_first AND token = v_number AND holder = v_who;
+        -- These two announce a run, in the next "v_number" bytes.
+        ELSEIF v_kind = 'R' THEN
+            CALL tenure_release_run(v_cluster, v_who, SUBSTRING(v_items, v_at, v_number), v_second, v_done);
+            SET v_at = v_at + v_done * v_number;
+        ELSEIF v_kind = 'C' AND v_open THEN
+            CALL tenure_claim_run(v_cluster, v_who, SUBSTRING(v_items, v_at, v_number), v_second, v_floor,
+                v_outcome, v_done);
+            SET v_at = v_at + v_done * v_number, v_outcomes = CONCAT_WS(',', v_outcomes, v_outcome);
         END IF;
     END WHILE;
     IF v_affirm = v_epoch AND v_vouched <> v_epoch THEN

@@ -15,7 +15,7 @@ CREATE TABLE IF NOT EXISTS tenure_basis (
 ) {table}//
 
 -- Always empty. Its counter is the source of tokens, epochs and versions, and makes nobody wait.
-CREATE TABLE IF NOT EXISTS tenure_numbers (number BIGINT PRIMARY KEY AUTO_INCREMENT) {table}//
+CREATE TABLE IF NOT EXISTS tenure_numbers (number BIGINT PRIMARY KEY AUTO_INCREMENT, name VARBINARY(512)) {table}//
 
 -- Rows to lock, in rising order. Names share the first 256, and folders of records the next 256.
 CREATE TABLE IF NOT EXISTS tenure_locks (stripe SMALLINT PRIMARY KEY) {table}//
