@@ -34,8 +34,9 @@ const SHRINK_PAGES: i64 = 256;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
-    /// It need not reach the disk: the only failure that could lose it also ends every member.
-    Heartbeat,
+    /// A write that need not reach the disk: a heartbeat, or the end of a member. The only failure
+    /// that could lose it also ends every member, and a later grant takes it to the disk first.
+    Fleeting,
     Write,
 }
 
@@ -99,7 +100,7 @@ impl File {
     ) -> Result<Applied<T>, StoreError> {
         let behavior = match access {
             Access::Read => TransactionBehavior::Deferred,
-            Access::Heartbeat | Access::Write => TransactionBehavior::Immediate,
+            Access::Fleeting | Access::Write => TransactionBehavior::Immediate,
         };
         if access != Access::Read && access != self.syncs_for {
             let level = if access == Access::Write { "FULL" } else { "NORMAL" };

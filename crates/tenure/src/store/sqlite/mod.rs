@@ -164,7 +164,8 @@ impl Basis for Sqlite {
     async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
         let access = match call {
             _ if call.is_read() => Access::Read,
-            _ if call.is_heartbeat() => Access::Heartbeat,
+            Call::End { .. } => Access::Fleeting,
+            _ if call.is_heartbeat() => Access::Fleeting,
             _ => Access::Write,
         };
         self.apply(cluster, access, move |tables, now| rules::apply(tables, now, &call)).await
