@@ -10,16 +10,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::JoinHandle;
 
 use super::job::Job;
-use super::linux;
 use super::protocol::{Brief, Channel, Ending, Order, Place, Report};
 use super::roll::{Mark, Roll};
+use super::{LINGER, WARM_UP_AFTER, linux};
 use crate::failure::{self, Failure, Result};
-
-/// A command that ends sooner never needs the guard's connection.
-const CONNECT_AFTER: Duration = Duration::from_millis(50);
-
-/// Ending a connection costs its server milliseconds, which the successor's claim needs first.
-const LINGER: Duration = Duration::from_millis(25);
 
 struct Guard {
     channel: Channel<Order, Report>,
@@ -180,7 +174,7 @@ fn connect_ahead(place: &Place) -> Option<JoinHandle<tenure::Result<Cluster>>> {
     }
     let (store, cluster) = (place.store.clone(), place.cluster.clone());
     Some(tokio::spawn(async move {
-        tokio::time::sleep(CONNECT_AFTER).await;
+        tokio::time::sleep(WARM_UP_AFTER).await;
         let cluster = Store::open(&store).await?.cluster(cluster)?;
         cluster.store().warm_up().await;
         Ok(cluster)

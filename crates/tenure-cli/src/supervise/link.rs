@@ -3,54 +3,52 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::net::UnixStream;
-use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use libc::{STDERR_FILENO, STDIN_FILENO, STDOUT_FILENO};
+use rustix::process::Signal;
 use tenure::supervise::{Policy, StopReason};
 use tenure::{Clock, Moment, Term, Token};
-use tokio::process::{Child, Command};
 
-use super::linux::{self, Process};
+use super::linux::{self, Inheritance, Process};
 use super::protocol::{Channel, Order, Report};
-use super::tree::{self, Enlisted};
+use super::tree::{self, GuardChild};
 use crate::failure::{self, Failure, Result};
 use crate::log;
 
 pub const LEFT_BEHIND: &str = "the command has ended, and left processes running; stopping them";
 
+/// The URL may hold a password, and the first order has it.
+const WRAPPERS_OWN: [&str; 1] = ["TENURE_STORE"];
+/// And it is the node that answers to systemd, not its services.
+const NODES_OWN: [&str; 4] = ["TENURE_STORE", "NOTIFY_SOCKET", "WATCHDOG_USEC", "WATCHDOG_PID"];
+
 pub struct GuardProcess {
     pub channel: Channel<Report, Order>,
-    process: Child,
+    process: GuardChild,
     identity: Process,
-    enlisted: Option<Enlisted>,
 }
 
 impl GuardProcess {
     /// Starts a guard with its first order. A node's guards share its `roll`, and have no input.
     pub fn start(first: &Order, roll: Option<&File>) -> Result<Self> {
+        let withheld_variables: &[_] = if roll.is_some() { &NODES_OWN } else { &WRAPPERS_OWN };
+        let withheld_streams: &[_] = match first {
+            // It may outlive the node, whose log would then never end.
+            Order::Brief(brief) if brief.plan.chore.is_some() => {
+                &[STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO]
+            }
+            _ if roll.is_some() => &[STDIN_FILENO],
+            _ => &[],
+        };
         let start = || {
             let (ours, theirs) = UnixStream::pair()?;
-            let mut command = Command::from(linux::guard_command(&theirs, roll));
-            // The URL may hold a password, and the first order has it.
-            command.env_remove("TENURE_STORE");
-            if roll.is_some() {
-                // It is the node that answers to systemd, not its services.
-                command
-                    .env_remove("NOTIFY_SOCKET")
-                    .env_remove("WATCHDOG_USEC")
-                    .env_remove("WATCHDOG_PID");
-                command.stdin(Stdio::null());
-            }
-            if matches!(first, Order::Brief(brief) if brief.plan.chore.is_some()) {
-                // It may outlive the node, whose log would then never end.
-                command.stdout(Stdio::null()).stderr(Stdio::null());
-            }
-            let (channel, process) = (Channel::new(ours)?, command.spawn()?);
-            let id = process.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-            let identity = id.map(linux::process).transpose()?.flatten();
-            let identity = identity.ok_or(io::ErrorKind::NotFound)?;
-            Ok(Self { channel, process, identity, enlisted: Some(Enlisted::new(identity.id)) })
+            let inheritance =
+                Inheritance { socket: &theirs, roll, withheld_variables, withheld_streams };
+            let (channel, process) =
+                (Channel::new(ours)?, GuardChild::new(|| linux::launch_guard(&inheritance))?);
+            let identity = linux::process(process.id)?.ok_or(io::ErrorKind::NotFound)?;
+            Ok(Self { channel, process, identity })
         };
         let mut guard = start().map_err(|error: io::Error| {
             Failure::new(failure::OTHER, format!("cannot start the guard process: {error}"))
@@ -65,28 +63,28 @@ impl GuardProcess {
     }
 
     pub fn is_alive(&mut self) -> bool {
-        self.enlisted.take_if(|_| !matches!(self.process.try_wait(), Ok(None)));
-        self.enlisted.is_some()
+        !self.process.try_reap()
     }
 
     /// Between runs no deadline ends a guard that somebody has stopped, so it would never answer.
     pub fn wake(&self) {
-        self.enlisted.as_ref().map(|_| kill_process(self.identity.id, Signal::CONT));
+        self.process.signal(Signal::CONT);
     }
 
-    /// Reaped here, it cannot be left a zombie in a container without an init.
+    /// For a guard whose run is over. Reaped here, it cannot be left a zombie in a container
+    /// without an init.
     pub async fn dismiss(&mut self) {
         self.channel.send(&Order::Dismiss);
-        self.wake();
-        _ = tokio::time::timeout(Duration::from_secs(1), self.process.wait()).await;
+        for signal in [Signal::CONT, Signal::KILL] {
+            self.process.signal(signal);
+            _ = tokio::time::timeout(Duration::from_secs(1), self.process.reap()).await;
+        }
     }
 
     /// Returns its exit status, if it had ended by itself.
     pub async fn kill(&mut self) -> Option<i32> {
-        _ = self.process.start_kill();
-        let status = self.process.wait().await;
-        self.enlisted = None;
-        status.ok()?.code()
+        self.process.signal(Signal::KILL);
+        self.process.reap().await
     }
 
     /// Kills what this guard, which is dead, has left of its command.

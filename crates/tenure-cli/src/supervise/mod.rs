@@ -26,8 +26,16 @@ mod terminal;
 mod tree;
 mod wrapper;
 
+use std::time::Duration;
+
 pub use self::chore::{Account, Chore, Cut, Output};
 pub use self::crew::{Crew, Done};
 pub use self::pack::Pack;
 pub use self::plan::{HealthCheck, Plan, shell};
 pub use self::wrapper::Wrapper;
+
+/// A command that ends sooner is not worth preparing the store for a quick handover.
+const WARM_UP_AFTER: Duration = Duration::from_millis(50);
+
+/// Ending a connection costs its server milliseconds, which the successor's claim needs first.
+const LINGER: Duration = Duration::from_millis(25);

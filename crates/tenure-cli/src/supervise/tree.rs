@@ -24,19 +24,48 @@ impl Pauses {
     }
 }
 
-/// Marks a child as a guard, for as long as this lasts.
-pub struct Enlisted(i32);
-
-impl Enlisted {
-    pub fn new(guard: Pid) -> Self {
-        guards().insert(guard.as_raw_nonzero().get());
-        Self(guard.as_raw_nonzero().get())
-    }
+/// A child that is a guard, which nothing else here reaps or takes for an orphan.
+pub struct GuardChild {
+    pub id: Pid,
+    children_ended: tokio::signal::unix::Signal,
+    /// Its exit status, if it had one, once it is reaped.
+    reaped: Option<Option<i32>>,
 }
 
-impl Drop for Enlisted {
-    fn drop(&mut self) {
-        guards().remove(&self.0);
+impl GuardChild {
+    pub fn new(launch: impl FnOnce() -> io::Result<Pid>) -> io::Result<Self> {
+        let (children_ended, mut guards) = (catch(SignalKind::child())?, guards());
+        let id = launch()?;
+        guards.insert(id.as_raw_nonzero().get());
+        Ok(Self { id, children_ended, reaped: None })
+    }
+
+    /// Does nothing once it is reaped, since its id may then be a stranger's.
+    pub fn signal(&self, signal: Signal) {
+        if self.reaped.is_none() {
+            _ = rustix::process::kill_process(self.id, signal);
+        }
+    }
+
+    /// Returns whether it has ended.
+    pub fn try_reap(&mut self) -> bool {
+        if self.reaped.is_none() {
+            let mut guards = guards();
+            self.reaped = match rustix::process::waitpid(Some(self.id), WaitOptions::NOHANG) {
+                Ok(None) => return false,
+                waited => Some(waited.ok().flatten().and_then(|(_, status)| status.exit_status())),
+            };
+            guards.remove(&self.id.as_raw_nonzero().get());
+        }
+        true
+    }
+
+    /// Waits for its end, and returns its exit status. If the future is dropped, nothing is lost.
+    pub async fn reap(&mut self) -> Option<i32> {
+        while !self.try_reap() {
+            self.children_ended.recv().await?;
+        }
+        self.reaped?
     }
 }
 

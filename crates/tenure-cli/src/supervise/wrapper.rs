@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use tenure::supervise::{Outcome, StopReason};
 use tenure::{Guard, LeaseConfig, Member, MemberEvent, MemberEvents, MemberOptions, Name};
+use tokio::task::JoinHandle;
 
 use super::link::{GuardProcess, LEFT_BEHIND, Messenger};
 use super::linux;
 use super::protocol::{Brief, Ending, Order, Place, Report};
-use super::{Plan, terminal, tree};
+use super::{LINGER, Plan, WARM_UP_AFTER, terminal, tree};
 use crate::failure::{self, Failure, Result};
 use crate::log;
 use crate::membership::{leave, log_event, log_timings};
@@ -21,6 +22,7 @@ pub struct Wrapper {
     signals: Signals,
     guard: GuardProcess,
     member: Option<(Member, MemberEvents)>,
+    warming_up: Option<JoinHandle<()>>,
     /// Whether a signal has told this process to stop for good.
     pub terminated: bool,
 }
@@ -37,7 +39,7 @@ impl Wrapper {
             ..Brief::new(Place::of(settings), plan)
         };
         let guard = start_guard(&brief)?;
-        Ok(Self { brief, signals, guard, member: None, terminated: false })
+        Ok(Self { brief, signals, guard, member: None, warming_up: None, terminated: false })
     }
 
     pub async fn join(
@@ -51,6 +53,11 @@ impl Wrapper {
         let member = self.wait(async { Ok(join.await?) }).await?;
         self.member = Some((member.clone(), member.events()));
         log_timings(&member, config);
+        let store = cluster.store().clone();
+        self.warming_up = Some(tokio::spawn(async move {
+            tokio::time::sleep(WARM_UP_AFTER).await;
+            store.warm_up().await;
+        }));
         // The guard counts its deadlines back from the end of validity, in parts of the duration.
         if member.config().duration() != self.brief.plan.policy.duration {
             self.brief.plan.policy.duration = member.config().duration();
@@ -109,12 +116,17 @@ impl Wrapper {
 
     /// Leaves the cluster, which releases the lease, and sends the guard away.
     pub async fn finish(mut self) {
+        // It would keep the store open.
+        self.warming_up.as_ref().map(JoinHandle::abort);
         if let Some((member, _)) = &self.member {
             tokio::select! {
                 () = leave(member) => {}
                 // The guard outlives this process, and tries in its turn.
                 _ = self.signals.ending() => return,
             }
+        }
+        if self.terminated {
+            tokio::time::sleep(LINGER).await;
         }
         // The store closes while the guard exits.
         tokio::join!(self.guard.dismiss(), async { drop(self.member.take()) });
