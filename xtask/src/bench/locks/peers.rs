@@ -22,10 +22,12 @@ const TABLE: &str = "
     CREATE TABLE locks (name int PRIMARY KEY, holder int, token bigint, until timestamptz)
         WITH (fillfactor = 10);
     INSERT INTO locks SELECT name, NULL, 0, NULL FROM generate_series(0, 999) name";
+/// As with Tenure, the release does not wait for the disk.
 const CYCLE: &str = "
     UPDATE locks SET holder = :client_id, token = token + 1, until = now() + interval '10 s'
         WHERE name = :client_id AND (holder IS NULL OR until < now()) RETURNING token;
-    UPDATE locks SET holder = NULL WHERE name = :client_id AND holder = :client_id;";
+    UPDATE locks SET holder = NULL WHERE name = :client_id AND holder = :client_id
+        RETURNING set_config('synchronous_commit', 'off', true);";
 
 /// Gives the cycles a second of each round.
 type Count = Box<dyn Fn(Cycles) -> Result<Vec<f64>>>;
