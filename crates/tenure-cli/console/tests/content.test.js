@@ -59,6 +59,19 @@ test('names, output and bodies stay text, and fit a phone', async (t) => {
   await tab.finish();
 });
 
+test('a local job has a row, a strip and runs for each node', async (t) => {
+  const cluster = new Cluster('', 'MAILTO=""\n# tenure: name=probe local\n@reboot echo "on $TENURE_NODE"; test $TENURE_NODE = a\n');
+  t.after(() => cluster.close());
+  const tab = await openTab(browser, await cluster.node('a'));
+  await cluster.node('b');
+  await tab.visit('jobs');
+  await tab.sees('tr:has(a:text-is("a")):has(.strip a.good:only-child)', 'probe', 'local');
+  await tab.click('tr:has(a:text-is("b")) .strip a.bad:only-child');
+  await tab.sees('.attempt .verbatim', 'on b');
+  await tab.sees('tbody tr', 'succeeded', 'on a');
+  await tab.finish();
+});
+
 test('10,000 jobs and 10,000 dead letters are searched and paged by the node', async (t) => {
   const numbers = Array.from({ length: 10_000 }, (_, index) => String(index).padStart(4, '0'));
   const cluster = new Cluster('', numbers.map((it) => `# tenure: name=row-${it}\n0 0 1 * * true\n`).join(''));

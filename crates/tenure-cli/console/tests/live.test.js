@@ -22,14 +22,13 @@ function clusterFor(t, config) {
 describe('live', { concurrency: true }, () => {
   test('a failover shows without a reload, and the dead node’s console points to another', async (t) => {
     const cluster = clusterFor(t, RELAY);
-    const a = await cluster.node('a');
+    const a = await cluster.node('a', { ttl: '20s' });
     await cluster.untilRunning('relay', 'a');
     const b = await cluster.node('b');
     const [there, here] = [await openTab(browser, a, { refusals: true }), await openTab(browser, b)];
     const hasPeer = there.waitForResponse(async (it) => it.url().includes('/session') && (await it.json()).peers.length > 0);
     await Promise.all([there.visit('services'), here.visit('overview')]);
     await here.sees('.verdict', 'All is well', 'Node a coordinates');
-    await cluster.run(['service', 'restart', 'relay']);
     await hasPeer;
 
     a.kill('SIGKILL');
@@ -62,6 +61,10 @@ describe('live', { concurrency: true }, () => {
     await cluster.contender('etl', 'three', '3s');
     two.kill('SIGSTOP');
     await term(/^threenow/, 'two fell silent');
+
+    cluster.start('elect', 'db', '--id', 'primary');
+    await tab.visit('lease', { name: 'db' });
+    await term(/^primarynow/, 'it was free');
     await tab.finish();
   });
 
@@ -94,6 +97,22 @@ describe('live', { concurrency: true }, () => {
     await tab.sees('[role=alert]', 'Node a does not answer');
     await tab.sees('main.stale');
     node.kill('SIGCONT');
+    await tab.sees('#pulse', 'Live');
+    await tab.finish();
+  });
+
+  test('a reading that hangs is not live, and an order without an answer is in doubt', async (t) => {
+    const tab = await openTab(browser, await clusterFor(t).node('a'), { refusals: true });
+    await tab.visit('nodes');
+    await tab.route('**/nodes/drain', (route) => route.abort());
+    await (await tab.sees('main:not(.stale) button', 'Drain')).click();
+    await tab.button('Drain').click();
+    await tab.sees('dialog [role=alert]', 'may have been carried out');
+    const held = [];
+    await tab.route('**/views/nodes?*', (route) => held.push(route));
+    await tab.sees('.banner', 'slow to answer', /as of \d\d:/);
+    await tab.sees('main.stale');
+    await held.at(-1).continue();
     await tab.sees('#pulse', 'Live');
     await tab.finish();
   });

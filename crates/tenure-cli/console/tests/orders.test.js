@@ -41,6 +41,7 @@ before(async () => {
   cluster = new Cluster(CONFIG, '# tenure: name=report\n0 0 30 2 * sleep 1000\n');
   cluster.write('desk.token', VIEWER);
   a = await cluster.node('a');
+  await cluster.untilRunning('relay', 'a');
   await cluster.node('b');
   for (const label of ['one', 'two', 'three']) await cluster.contender('etl', label);
   await makeDeadLetters(cluster, 'orders', ['private-body'], ['card=private-header']);
@@ -66,7 +67,7 @@ test('a viewer gets no button and no message’s content, and the node refuses i
     await tab.visit(...page);
     assert.equal(await tab.locator('main button').count(), 0, page[0]);
   }
-  await tab.sees('.letters li', '1 deliveries failed');
+  await tab.sees('.letters li', '1 delivery failed');
   const headers = { authorization: `Bearer ${VIEWER}`, 'content-type': 'application/json' };
   const letters = async (search) => (await fetch(`${a.url}/console/views/letters?name=/queue/orders&search=${search}`, { headers })).text();
   assert.doesNotMatch(await letters(''), /private/);
@@ -117,6 +118,9 @@ test('a lease goes to the chosen standby, and a refusal is shown', async () => {
   await admin.visit('leases');
   await order('Hand over', 'etl', "'etl' has moved to three", 'three');
   assert.equal((await cluster.json('owner', 'etl')).holder, 'three');
+  await admin.visit('lease', { name: 'etl' });
+  await admin.sees('[aria-label=Timeline] tr', /^threenow/, "ops@127.0.0.1 asked to hand over 'etl'");
+  await admin.visit('leases');
 
   const four = await cluster.contender('etl', 'four');
   await admin.sees('tr', 'etl', 'four');
@@ -128,6 +132,14 @@ test('a lease goes to the chosen standby, and a refusal is shown', async () => {
   await admin.sees('dialog [role=alert]', /standby|standing/);
   await admin.button('Close').click();
   assert.equal((await cluster.json('owner', 'etl')).holder, 'three');
+});
+
+test('the coordinator’s timeline names the drain that moved it', async () => {
+  await admin.visit('node', { name: 'a' });
+  await order('Drain', 'a', /is drained|order is stored/);
+  await admin.visit('lease', { name: 'tenure/coordinator' });
+  await admin.sees('[aria-label=Timeline] tr', /^bnow/, 'ops@127.0.0.1 asked to drain node a');
+  await cluster.run(['node', 'resume', 'a']);
 });
 
 test('a job is run once, stopped, paused and resumed', async () => {

@@ -20,7 +20,7 @@ test('the overview says what needs a look, who coordinates and what runs where',
   const { coordinator, services } = await cluster.json('status');
   await tab.sees('#coordinator', `Node ${coordinator} coordinates.`);
   for (const { name, node } of services) await tab.sees(`.hosts li:has(h3:has-text("${node}"))`, name);
-  await tab.sees('.tile', /Nodes33 up/);
+  await tab.sees('.tile', 'Nodes3 of 3up');
   await tab.sees('#pulse', 'Live');
   await (await tab.sees('.concerns a', 'Queue orders has 3 dead letters')).click();
   await tab.sees('h1', 'orders');
@@ -77,7 +77,7 @@ test('a queue has charts of its depth and rates, and its dead letters', async ()
   const heights = async (title) => (await tab.getAttribute(`[aria-label="${title}"] .busy .line`, 'd')).match(/(?<=,)[\d.]+/g).map(Number);
   assert.equal((await heights('Depth')).at(-1), 13.33);
   assert.ok(Math.min(...await heights('Messages a second')) < 100);
-  await (await tab.sees('summary', '"order":1041', '1 deliveries failed')).click();
+  await (await tab.sees('summary', '"order":1041', '1 delivery failed')).click();
   await tab.sees('details[open]', 'original-destination/queue/orders', '{"order":1041,"sku":"A-17"}');
   await tab.sees('summary', 'ff fe');
   await tab.finish();

@@ -16,7 +16,8 @@ try {
   const tab = await openTab(browser, c, { viewport: { width: 1180, height: 860 } });
   await tab.visit('overview');
   await tab.sees('.verdict', '1 thing needs a look', 'node-a is down');
-  await tab.sees('.tile', '4 running');
+  await tab.sees('.tile', 'Services4 of 4');
+  await tab.sees('.events li', 'started on', /mailer/);
   await tab.screenshot({ path });
   await tab.finish();
 } finally {

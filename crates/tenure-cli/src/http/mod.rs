@@ -38,6 +38,8 @@ use crate::listening::{Place, is_loopback};
 use crate::log;
 
 const DEFAULT_PORT: u16 = 7468;
+/// The lease whose holder coordinates.
+const COORDINATOR: &str = "tenure/coordinator";
 
 /// An address that is bound, and not yet served.
 pub struct Listener {

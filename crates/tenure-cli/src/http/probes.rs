@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use prometheus_client::encoding::prometheus_text::CONTENT_TYPE;
-use tenure::node::{NodeHandle, RESERVED};
+use tenure::node::NodeHandle;
 use tenure::queue::server::QueuesHandle;
 use tenure::{Member, Name};
 use utoipa::OpenApi;
@@ -80,7 +80,7 @@ impl Probes {
                 Readings { healthy, leases: vec![own(name.clone())], node: None, jobs }
             }
             Subject::Node(node, remotes) => {
-                let coordinator = Name::new(format!("{RESERVED}coordinator"));
+                let coordinator = Name::new(super::COORDINATOR);
                 let names = node.services().into_iter().chain(coordinator);
                 let leases = names.map(own).chain(remotes.leases()).collect();
                 Readings { healthy, leases, node: Some((node.view(), remotes.count())), jobs }

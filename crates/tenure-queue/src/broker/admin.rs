@@ -191,8 +191,8 @@ impl Owner {
         let (token, LaneId { queue, priority }) = (token.unwrap_or(self.charter.token), lane);
         let (id, history) = (MessageId { token, queue, priority, offset }, stored.history(offset));
         let died = if history.suspect { ", and a consumer died with it" } else { "" };
-        let (id, reason) =
-            (id.to_string(), format!("{} deliveries failed{died}", history.failures));
+        let noun = if history.failures == 1 { "delivery" } else { "deliveries" };
+        let (id, reason) = (id.to_string(), format!("{} {noun} failed{died}", history.failures));
         let mut headers = vec![
             (ORIGINAL_DESTINATION, spec.destination.as_str()),
             (ORIGINAL_MESSAGE_ID, &id),

@@ -65,7 +65,8 @@ impl Writer {
         takeover: Option<Duration>,
     ) -> Result<()> {
         let controller = self.cluster.controller()?;
-        if self.cluster.lease(keys::coordinator_lease()).await?.is_none() {
+        let is_of_node = lease.as_str().starts_with(keys::RESERVED);
+        if !is_of_node && self.cluster.lease(keys::coordinator_lease()).await?.is_none() {
             return Ok(());
         }
         let found = self.cluster.lease(lease).await?;

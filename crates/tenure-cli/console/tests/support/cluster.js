@@ -38,7 +38,7 @@ export class Cluster {
   }
 
   #spawn(program, args) {
-    const env = { PATH: process.env.PATH, HOME: this.#folder, TENURE_CONFIG: join(this.#folder, 'node.toml') };
+    const env = { PATH: process.env.PATH, HOME: this.#folder, TENURE_CONFIG: join(this.#folder, 'node.toml'), TENURE_ID: 'desk' };
     const child = spawn(program, args, { cwd: this.#folder, env });
     child.log = '';
     child.stderr.on('data', (more) => (child.log += more));

@@ -59,6 +59,6 @@ export function banner(trouble, session, content) {
   return h(trouble.grave ? 'div.banner.bad' : 'div.banner.warn', { role: 'alert' },
     h('p', null,
       h('b', null, trouble.title), ` ${trouble.text} `, content.data !== undefined && age,
-      peers.length > 0 && h('span.peers', null, ' Try another node:',
+      peers.length > 0 && h('span.peers', null, 'Try another node:',
         peers.map((peer) => [' ', external(peer.address, peer.id, `/${location.hash}`)]))));
 }

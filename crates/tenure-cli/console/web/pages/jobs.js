@@ -50,5 +50,5 @@ export function stateOf({ paused, running, overdue_since }) {
 
 /** @param {JobRow} job */
 export function scheduleOf({ schedule, zone }) {
-  return [h('code', null, schedule), zone && h('span.note', null, ` ${zone}`)];
+  return [h('code', null, schedule), zone && [' ', tag(zone)]];
 }

@@ -33,7 +33,7 @@ export const service = { ...lease, section: 'services' };
 
 /** @param {Party} party */
 function heartbeat({ heartbeat_age_ms, ttl_ms }) {
-  return `${(heartbeat_age_ms / 1000).toFixed(1)}s ago, of ${span(ttl_ms)}`;
+  return `${(heartbeat_age_ms / 1000).toFixed(1)}s ago (ttl ${span(ttl_ms)})`;
 }
 
 /** @param {LeaseView} data */

@@ -46,17 +46,23 @@ function verdict({ concerns, concern_count, coordinator }, live) {
 function tiles(counts) {
   /**
    * @param {string} title
-   * @param {number | null} value
+   * @param {Child} value
    * @param {string} detail
    */
   const tile = (title, value, detail) => h('a.card.tile', { href: href(title.toLowerCase()) },
-    h('span', null, title), h('b', null, value === null ? '–' : number(value)), h('span.note', null, detail));
+    h('span', null, title), h('b', null, value), h('span.note', null, detail));
+  /**
+   * @param {number} part
+   * @param {number} whole
+   */
+  const share = (part, whole) => [number(part), whole > 0 && h('small', null, ` of ${number(whole)}`)];
+  const { queues } = counts;
   return h('div.tiles', null,
-    tile('Nodes', counts.nodes, `${number(counts.nodes_up)} up`),
-    tile('Services', counts.services, `${number(counts.services_running)} running`),
-    tile('Leases', counts.leases, count(counts.standbys, 'standby')),
-    tile('Jobs', counts.jobs, `${number(counts.jobs_running)} running now`),
-    tile('Queues', counts.queues, counts.queues === null ? 'not known' : `${count(counts.messages, 'message')} waiting`));
+    tile('Nodes', share(counts.nodes_up, counts.nodes), 'up'),
+    tile('Services', share(counts.services_running, counts.services), 'running'),
+    tile('Leases', number(counts.leases), `with ${count(counts.standbys, 'standby')}`),
+    tile('Jobs', number(counts.jobs), `${number(counts.jobs_running)} running now`),
+    tile('Queues', queues === null ? '–' : number(queues), queues === null ? 'not known' : `${count(counts.messages, 'message')} waiting`));
 }
 
 /** @param {NodeRow} node */

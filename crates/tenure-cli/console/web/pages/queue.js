@@ -34,6 +34,7 @@ export const queue = {
       ['Failover node', named('node', queue.failover)],
       !!queue.selector && ['Selector', h('code', null, queue.selector)])),
     h('div.pair', null, chart('Depth', queue.trend, DEPTH), chart('Messages a second', queue.trend, RATES)),
+    h('p.note', null, 'The charts begin when this node’s console was opened, and reach back 15 minutes.'),
     card('Dead letters', queueOrders(scene, queue), dead ? letters(scene.route, dead) : noLetters()),
   ],
 };

@@ -7,9 +7,10 @@ use tenure::node::{Entry, NodeState, RESERVED, ServiceStatus};
 use tenure::{Lease, MemberInfo, Name, Token};
 
 use super::paging::{Named, Page, Wanted};
-use super::timeline::{COORDINATOR, Tenancy, Timeline};
+use super::timeline::{Tenancy, Timeline};
 use super::{Shared, history};
 use crate::answers;
+use crate::http::COORDINATOR;
 use crate::http::extract::InQuery;
 use crate::http::refusal::Answer;
 
@@ -122,7 +123,7 @@ pub async fn lease(
             && service.as_ref().is_some_and(|it| it.node_id != Some(node.node_id))
     });
     let targets = targets.map(|it| Target { id: it.node_id.to_string(), label: it.id.clone() });
-    let Timeline { mut terms, events, .. } = Timeline::of(&name, &events);
+    let Timeline { mut terms, events } = Timeline::of(&name, &events);
     terms.drain(..terms.len().saturating_sub(MOST_TERMS));
     Ok(Json(LeaseView {
         lease: LeaseRow::of(&lease, service.is_some()),

@@ -14,19 +14,18 @@ mod paging;
 mod queues;
 mod timeline;
 mod traffic;
+mod workers;
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::extract::{Request, State};
-use axum::middleware::{self, Next};
-use axum::response::Response;
+use axum::extract::State;
+use axum::middleware;
 use axum::routing::get;
 use axum::{Json, Router};
 use jiff::Timestamp;
 use serde::Serialize;
+use tenure::Name;
 use tenure::node::NodeState;
-use tenure::{Name, StoreError};
 
 pub use self::files::FILES;
 use self::history::History;
@@ -35,10 +34,7 @@ use super::access::Role;
 use super::component::App;
 use super::gate::Caller;
 use super::probes::is_healthy;
-use super::refusal::Refusal;
 
-/// The longest that a view waits for the store.
-const VIEW_TIME: Duration = Duration::from_secs(20);
 const MOST_PEERS: usize = 5;
 
 struct Console {
@@ -73,7 +69,6 @@ struct Peer {
 pub(super) fn routes(app: App) -> Router {
     let traffic = Traffic::new(app.clone());
     let views = Router::new()
-        .route("/session", get(session))
         .route("/overview", get(overview::overview))
         .route("/nodes", get(nodes::nodes))
         .route("/node", get(nodes::node))
@@ -86,14 +81,10 @@ pub(super) fn routes(app: App) -> Router {
         .route("/queue", get(queues::queue))
         .route("/letters", get(letters::letters))
         .route("/events", get(history::events))
-        .route_layer(middleware::from_fn(in_time))
+        .route_layer(middleware::from_fn_with_state(workers::places(), workers::work))
+        .route("/session", get(session))
         .with_state(Arc::new(Console { app, history: History::default(), traffic }));
     files::routes().nest("/console/views", views)
-}
-
-async fn in_time(request: Request, next: Next) -> Result<Response, Refusal> {
-    let answer = tokio::time::timeout(VIEW_TIME, next.run(request)).await;
-    Ok(answer.map_err(|_| tenure::Error::from(StoreError::timed_out()))?)
 }
 
 /// It needs no store, so it tells a node that is cut off from one that is gone.

@@ -2,12 +2,13 @@
 
 use serde::Serialize;
 use tenure::Name;
-use tenure::node::{Entry, Event, EventKind};
+use tenure::node::{Entry, EventKind};
 
-pub const COORDINATOR: &str = "tenure/coordinator";
+use crate::http::COORDINATOR;
 
-/// A coordinator is elected first, and its predecessor's end is recorded within so many microseconds.
-const AFTERMATH: i64 = 5_000_000;
+/// A handover, and the death of a coordinator, are recorded after the grant that they lead to; and
+/// within so many microseconds of it.
+const AFTERMATH: u64 = 2_000_000;
 
 /// One holder's term. Times are in microseconds since 1970.
 #[derive(Serialize)]
@@ -20,102 +21,113 @@ pub struct Tenancy {
     reason: String,
 }
 
-#[derive(Default)]
+/// Both lists have the oldest first.
 pub struct Timeline<'a> {
     pub terms: Vec<Tenancy>,
-    /// Those that concern the lease, oldest first.
+    /// Those that concern the lease.
     pub events: Vec<&'a Entry>,
+}
+
+struct Reader<'a> {
+    lease: &'a Name,
+    terms: Vec<Tenancy>,
+    /// The kind of event that began the last term.
+    began_by: Option<EventKind>,
     /// Why the next term will begin.
     cause: Option<String>,
+    handovers: Vec<&'a Entry>,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn of(lease: &Name, history: &'a [Entry]) -> Self {
-        let mut timeline = Self::default();
-        // A member that is no node may share a node's label, and outlive it.
-        let mut is_nodes = false;
-        for entry in history {
-            let event = &entry.event;
-            let concerns_it = match event.kind {
-                EventKind::Elected => lease.as_str() == COORDINATOR && timeline.elect(event),
-                EventKind::NodeFailed | EventKind::NodeStopped => {
-                    is_nodes && timeline.lose_node(lease, entry)
-                }
-                EventKind::NodeJoined => false,
-                EventKind::Ordered if event.subject != *lease => {
-                    is_nodes && timeline.order_node(entry)
-                }
-                _ => event.subject == *lease && timeline.follow(event),
-            };
-            if concerns_it {
-                is_nodes |= matches!(event.kind, EventKind::Elected | EventKind::Started);
-                timeline.events.push(entry);
+    pub fn of(lease: &'a Name, history: &'a [Entry]) -> Self {
+        let mut reader =
+            Reader { lease, terms: Vec::new(), began_by: None, cause: None, handovers: Vec::new() };
+        let events = history.iter().filter(|entry| reader.take(entry)).collect();
+        let Reader { mut terms, handovers, .. } = reader;
+        for Entry { event, text, .. } in handovers {
+            let distance = |term: &Tenancy| term.from.abs_diff(event.time);
+            let near = terms.iter_mut().skip(1).filter(|term| distance(term) < AFTERMATH);
+            if let Some(term) = near.min_by_key(|term| distance(term)) {
+                term.reason.clone_from(text);
             }
         }
-        timeline
+        Self { terms, events }
     }
+}
 
-    /// Takes an event whose subject is the lease.
-    fn follow(&mut self, event: &Event) -> bool {
+impl<'a> Reader<'a> {
+    /// Returns whether the event concerns the lease.
+    fn take(&mut self, entry: &'a Entry) -> bool {
+        let Entry { event, .. } = entry;
         match (event.kind, &event.node) {
+            (EventKind::Elected, _) if self.lease.as_str() == COORDINATOR => {
+                let reason = self.cause.take().unwrap_or_else(|| "it was first in line".to_owned());
+                self.begin(entry, &event.subject, reason);
+            }
+            (EventKind::Elected | EventKind::NodeJoined, _) => return false,
+            (EventKind::NodeFailed | EventKind::NodeStopped, _) => return self.lose_node(entry),
+            (EventKind::Ordered, _) if event.subject != *self.lease => {
+                return self.order_node(entry);
+            }
+            _ if event.subject != *self.lease => return false,
             (EventKind::Placed, _) => self.cause = Some(event.reason.clone()),
             (EventKind::Started, Some(node)) => {
                 let reason = self.cause.take().unwrap_or_else(|| "it was started again".to_owned());
-                self.begin(node, event.time, reason);
+                self.begin(entry, node, reason);
             }
-            (EventKind::Granted, Some(holder)) => {
-                self.begin(holder, event.time, event.reason.clone())
-            }
-            (EventKind::Failed, node) => {
+            (EventKind::Granted, Some(holder)) => self.begin(entry, holder, event.reason.clone()),
+            (EventKind::Failed, Some(node)) => {
                 self.cause = Some(format!("it had failed: {}", event.reason));
-                if self.holder() == node.as_ref() {
+                if self.is_held_by_node(node) {
                     self.end(event.time);
                 }
             }
             (EventKind::Unplaced, _) => self.end(event.time),
+            (EventKind::Ordered, _) if self.began_by != Some(EventKind::Started) => {
+                let moves = ["hand over ", "move "].iter().any(|it| event.reason.starts_with(it));
+                self.handovers.extend(moves.then_some(entry));
+            }
             _ => {}
         }
         true
     }
 
-    fn elect(&mut self, event: &Event) -> bool {
-        let reason = self.cause.take().unwrap_or_else(|| match self.terms.last() {
-            Some(last) => format!("it was next in line after {}", last.holder.as_str()),
-            None => "it was first in line".to_owned(),
-        });
-        self.begin(&event.subject, event.time, reason);
+    fn lose_node(&mut self, Entry { event, text, .. }: &Entry) -> bool {
+        if self.is_held_by_node(&event.subject) {
+            self.end(event.time);
+            self.cause = Some(text.clone());
+        } else if let [.., before, last] = &mut self.terms[..]
+            && self.began_by == Some(EventKind::Elected)
+            && before.holder == event.subject
+            && last.from.abs_diff(event.time) < AFTERMATH
+        {
+            last.reason.clone_from(text);
+        } else {
+            return false;
+        }
         true
     }
 
-    fn lose_node(&mut self, lease: &Name, Entry { event, text, .. }: &Entry) -> bool {
-        let is_holder = self.holder() == Some(&event.subject);
-        if is_holder {
-            self.end(event.time);
-            self.cause.get_or_insert_with(|| text.clone());
-        } else if let [.., before, last] = &mut self.terms[..]
-            && lease.as_str() == COORDINATOR
-            && before.holder == event.subject
-            && event.time.saturating_sub(last.from) < AFTERMATH
-        {
-            last.reason.clone_from(text);
-            return true;
+    /// A coordinator yields when its node is drained or stopped.
+    fn order_node(&mut self, Entry { event, text, .. }: &Entry) -> bool {
+        let verb = event.reason.strip_suffix(&format!(" node {}", event.subject.as_str()));
+        let concerns_holder = verb.is_some() && self.is_held_by_node(&event.subject);
+        if concerns_holder && self.began_by == Some(EventKind::Elected) {
+            self.cause = (verb != Some("resume")).then(|| text.clone());
         }
-        is_holder
+        concerns_holder
     }
 
-    /// An order for the holder's node, such as a drain.
-    fn order_node(&self, Entry { event, .. }: &Entry) -> bool {
-        self.holder() == Some(&event.subject)
-            && event.reason.ends_with(&format!(" node {}", event.subject.as_str()))
+    /// A member that is no node may share a node's label, and outlive it.
+    fn is_held_by_node(&self, label: &Name) -> bool {
+        self.began_by != Some(EventKind::Granted)
+            && self.terms.last().is_some_and(|term| term.until.is_none() && term.holder == *label)
     }
 
-    fn holder(&self) -> Option<&Name> {
-        self.terms.last().filter(|term| term.until.is_none()).map(|term| &term.holder)
-    }
-
-    fn begin(&mut self, holder: &Name, from: i64, reason: String) {
-        self.end(from);
-        self.terms.push(Tenancy { holder: holder.clone(), from, until: None, reason });
+    fn begin(&mut self, Entry { event, .. }: &Entry, holder: &Name, reason: String) {
+        self.end(event.time);
+        self.began_by = Some(event.kind);
+        self.terms.push(Tenancy { holder: holder.clone(), from: event.time, until: None, reason });
     }
 
     fn end(&mut self, time: i64) {

@@ -1,7 +1,7 @@
 //! Readings of the queues, and their depths and rates over time.
 //!
 //! The first look starts the sampling, and it ends when nobody has looked for as long as the charts
-//! reach back. So a node whose console is closed does and keeps nothing.
+//! reach back. So a node whose console is closed asks nobody.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};

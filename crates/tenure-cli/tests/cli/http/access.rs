@@ -38,6 +38,11 @@ fn tokens_have_roles_and_are_named_in_the_history() {
     {
         assert_eq!(stranger.get("/metrics").headers["www-authenticate"], "Bearer");
         stranger.get("/api/v1/status").refuses(401, "unauthorized");
+        stranger.get("/console/views/session").refuses(401, "unauthorized");
+        stranger.get("/console/web/../views/session").refuses(404, "no_such_route");
+        let page = stranger.get("/");
+        let policy = page.headers["content-security-policy"].to_str().unwrap();
+        assert!(page.text.contains("<title>Tenure") && policy.contains("script-src 'self';"));
         stranger.get("/healthz").is(200);
         stranger.get("/leader/job").is(503);
     }
@@ -61,7 +66,9 @@ fn a_web_page_can_neither_drive_nor_read_it() {
     let node = Server::node(&site, "a");
     let drain = json!({ "node": "a" });
     for host in ["page.test", "localhost.page.test", "127.0.0.1.page.test:80"] {
-        node.with("host", host).get("/api/v1/status").refuses(403, "foreign_host");
+        for path in ["/api/v1/status", "/", "/console/views/overview"] {
+            node.with("host", host).get(path).refuses(403, "foreign_host");
+        }
     }
     for origin in ["http://page.test", "null", "http://127.0.0.1:1"] {
         let page = node.with("origin", origin);
