@@ -40,6 +40,16 @@ fn nodes_notice_a_silent_loss_of_a_round_and_of_versions_that_are_then_reused() 
 }
 
 #[test]
+fn a_coordinator_notices_a_silent_loss_during_its_first_reads() {
+    assert_eq!(simulate(48_779).violation, None, "{}", replay_command(48_779));
+}
+
+#[test]
+fn a_cluster_is_not_at_rest_until_a_report_that_was_silently_lost_is_back() {
+    assert_eq!(simulate(36_348).violation, None, "{}", replay_command(36_348));
+}
+
+#[test]
 fn an_order_that_races_the_forgetting_of_its_node_is_kept() {
     assert_eq!(simulate(710_619).violation, None, "{}", replay_command(710_619));
 }

@@ -18,8 +18,7 @@ pub const NODE_LEASES: &str = "tenure/node/";
 pub const SIGNAL: &str = "nodes/signal";
 /// The history, oldest first.
 pub const EVENTS: &str = "nodes/event/";
-/// How many events are kept.
-pub const EVENTS_KEPT: u32 = 10_000;
+const EVENTS_KEPT: u32 = 10_000;
 
 /// All that a [`Mirror`](super::Mirror) follows.
 pub(super) const STATE: &str = "nodes/state/";

@@ -2,9 +2,9 @@
 //!
 //! A refresh reads the signal. If that has moved, it reads the records that are newer, the offers
 //! that it lacks, and the trail. It starts from nothing after a deletion, in a new epoch, and when
-//! the trail shows that the store has gone back.
+//! the store has gone back: the trail lacks a commit that was seen, or the state a record.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ClusterState, NodeId, keys};
 use crate::Epoch;
@@ -24,9 +24,11 @@ pub struct Mirror {
     target: Version,
     /// Its value then.
     digest: Vec<u8>,
-    /// The highest version in `state`. A commit during a refresh takes it past `target`.
-    newest: Version,
-    /// The end of the trail at the last whole refresh.
+    /// The records that are newer than `synced`. The trail has not vouched for them.
+    recent: BTreeMap<String, Version>,
+    /// Those that an earlier refresh read, and that this one has yet to find again.
+    awaited: BTreeMap<String, Version>,
+    /// The end of the trail at the last whole refresh, or when the first began.
     mark: Option<Record>,
     step: Step,
 }
@@ -41,31 +43,23 @@ enum Step {
 }
 
 impl Mirror {
-    /// A mirror that has read nothing.
-    pub fn for_reader() -> Self {
-        Self::default()
-    }
-
     /// The next read. After a failure it is the same one again.
     pub fn request(&self) -> Request {
         let trail = || Scan::under(keys::TRAIL);
         Request::Scan(match (&self.step, &self.mark) {
+            // The end of the trail says what the signal says, and is a mark as well.
+            (Step::Signal, _) if self.is_blank() => Scan { limit: 1, reverse: true, ..trail() },
             (Step::Signal, _) => Scan::key(keys::SIGNAL),
             (Step::State(scan), _) => scan.clone(),
             (Step::Offer(node), _) => Scan::key(&keys::offer(*node)),
             (Step::Trail, Some(mark)) => Scan { from: mark.key.clone(), ..trail() },
-            (Step::Trail, None) => Scan { limit: 1, reverse: true, ..trail() },
+            (Step::Trail, None) => trail(),
         })
     }
 
     /// Whether the next read begins a refresh.
     pub fn is_between_refreshes(&self) -> bool {
         matches!(self.step, Step::Signal)
-    }
-
-    /// Names the state, as of the last whole refresh.
-    pub fn revision(&self) -> Option<(Epoch, Version)> {
-        self.epoch.zip(self.synced)
     }
 
     /// Forgets everything.
@@ -89,15 +83,21 @@ impl Mirror {
         Ok(false)
     }
 
+    fn is_blank(&self) -> bool {
+        self.synced.is_none() || self.mark.is_none()
+    }
+
     fn accept_signal(&mut self, page: &Page) -> bool {
         self.target = page.records.first().map(|signal| signal.version).unwrap_or_default();
         let digest = page.records.first().map(|signal| signal.value.clone()).unwrap_or_default();
-        if self.synced == Some(self.target) && self.newest <= self.target && self.digest == digest {
+        if self.synced == Some(self.target) && self.recent.is_empty() && self.digest == digest {
             return true;
         }
-        if self.mark.is_none() {
-            *self = Self { epoch: self.epoch, target: self.target, ..Self::default() };
+        if self.is_blank() {
+            let mark = page.records.first().cloned();
+            *self = Self { epoch: self.epoch, target: self.target, mark, ..Self::default() };
         }
+        self.awaited.append(&mut self.recent);
         self.digest = digest;
         let newer_than = self.synced.unwrap_or_default();
         self.step = Step::State(Scan { newer_than, ..Scan::under(keys::STATE) });
@@ -110,7 +110,8 @@ impl Mirror {
                 return self.reset();
             }
             self.state.absorb(record);
-            self.newest = self.newest.max(record.version);
+            self.awaited.remove(&record.key);
+            self.recent.insert(record.key.clone(), record.version);
         }
         self.step = scan.rest(page).map_or_else(|| self.next_offer(None), Step::State);
     }
@@ -136,17 +137,18 @@ impl Mirror {
     }
 
     fn accept_trail(&mut self, mut page: Page) -> bool {
+        let is_target = |it: &Record| it.value == self.digest && it.version >= self.target;
         let unbroken = self.mark.as_ref().is_none_or(|mark| {
-            page.records.first() == Some(mark)
-                && page.records.last().is_some_and(|last| last.version >= self.newest)
+            page.records.first() == Some(mark) && page.records.iter().any(is_target)
         });
-        if !unbroken {
+        if !unbroken || !self.awaited.is_empty() {
             self.reset();
             return false;
         }
         let ClusterState { reports, offers, .. } = &mut self.state;
         let wanted: BTreeSet<_> = reports.values().map(|report| report.value.offer).collect();
         offers.retain(|digest, _| wanted.contains(digest));
+        self.recent.retain(|_, version| *version > self.target);
         (self.mark, self.synced) = (page.records.pop(), Some(self.target));
         true
     }

@@ -9,8 +9,9 @@ use tenure_core::node::{ClusterState, Goal, Mirror, keys};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use super::{Entry, Event, EventKind, Order, Overview, Progress, wall};
+use super::{Entry, Event, EventKind, Order, Overview, Progress};
 use crate::basis::BoxStream;
+use crate::clock::wall;
 use crate::records::{Answer, Commit, PAGE_RECORDS, Page, Record, Request, Scan, Version};
 use crate::{Cluster, Name, Result, StoreError, StoreErrorKind};
 
@@ -36,7 +37,7 @@ impl Cluster {
     /// The controller of this cluster's nodes. Fails on a store without records.
     pub fn controller(&self) -> Result<Controller> {
         self.store.records()?;
-        Ok(Controller { cluster: self.clone(), mirror: Arc::new(Mutex::new(Mirror::for_reader())) })
+        Ok(Controller { cluster: self.clone(), mirror: Arc::default() })
     }
 }
 
@@ -127,7 +128,7 @@ impl Controller {
 
     async fn look<T>(&self, read: impl FnOnce(&ClusterState, Overview) -> T) -> Result<T> {
         // Taken out, so that a slow store holds up nobody else, and a dropped future spoils nothing.
-        let mut mirror = std::mem::replace(&mut *self.mirror.lock().await, Mirror::for_reader());
+        let mut mirror = std::mem::take(&mut *self.mirror.lock().await);
         while !mirror.accept(self.cluster.records(mirror.request()).await?)? {}
         let mut leases = self.cluster.leases_under(keys::NODE_LEASES).await?;
         leases.extend(self.cluster.lease(keys::coordinator_lease()).await?);

@@ -1,4 +1,5 @@
-use tenure_core::node::{Mirror, Policy, Rules};
+use tenure_core::node::{Mirror, Policy, Rules, keys};
+use tenure_core::records::{Commit, Request, Write};
 
 use super::{Site, file, id, name, relay};
 
@@ -64,4 +65,44 @@ fn a_mirror_sees_a_loss_of_history_behind_a_later_commit() {
     site.put("nodes/state/drain/b", "true");
     site.refresh(&mut mirror);
     assert_eq!(mirror.state.drains.keys().collect::<Vec<_>>(), [&name("b")]);
+}
+
+#[test]
+fn a_mirror_sees_a_loss_of_history_between_any_two_of_its_reads() {
+    let moments = (0..4).flat_map(|written| (written..8).map(move |lost| (written, lost)));
+    for ((written, lost), is_new) in moments.flat_map(|it| [(it, true), (it, false)]) {
+        let (mut site, mut mirror) = (Site::new(), Mirror::default());
+        site.put("nodes/state/drain/a", "true");
+        if !is_new {
+            site.refresh(&mut mirror);
+        }
+        site.put("nodes/state/drain/b", "true");
+        let backup = site.store.clone();
+        for read in 0..8 {
+            if read == written {
+                site.put("nodes/state/drain/lost", "true");
+            }
+            if read == lost {
+                site.store = backup.clone();
+                site.put("nodes/state/drain/c", "true");
+            }
+            mirror.accept(site.serve(mirror.request())).unwrap();
+        }
+        (0..2).for_each(|_| site.refresh(&mut mirror));
+        assert_eq!(mirror.state.drains, site.state().drains, "{written}, {lost}, {is_new}");
+    }
+}
+
+#[test]
+fn a_record_that_was_written_by_hand_stops_no_mirror() {
+    for key in [keys::SIGNAL, "nodes/state/drain/b"] {
+        let (mut site, mut mirror) = (Site::new(), Mirror::default());
+        site.put("nodes/state/drain/a", "true");
+        let writes = vec![Write::Put { key: key.to_owned(), value: b"true".to_vec() }];
+        site.serve(Request::Commit(Commit { writes, ..Commit::default() }));
+        for _ in 0..3 {
+            assert!((0..10).any(|_| mirror.accept(site.serve(mirror.request())).unwrap()));
+            assert!(mirror.state.drains.contains_key(&name("a")));
+        }
+    }
 }

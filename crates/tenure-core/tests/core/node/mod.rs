@@ -75,7 +75,7 @@ impl Site {
     }
 
     fn state(&mut self) -> ClusterState {
-        let mut mirror = Mirror::for_reader();
+        let mut mirror = Mirror::default();
         self.refresh(&mut mirror);
         mirror.state
     }

@@ -101,7 +101,7 @@ impl World {
             runs: BTreeMap::new(),
             timekeeper,
             cron_report: None,
-            view: Mirror::for_reader(),
+            view: Mirror::default(),
             requests: 0,
         });
         self.read_file(index);

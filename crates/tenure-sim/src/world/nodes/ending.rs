@@ -48,7 +48,9 @@ impl World {
     fn inspect_healing(&mut self, healed_at: Time, late: bool) -> Verdict {
         self.mend_hopeless_services();
         let silence = self.now - self.cluster.last_commit_at.max(healed_at);
-        if silence < self.plan.longest() * 2 && !late {
+        // A node finds that its report was lost only at its next audit, after three durations.
+        let audited_at = self.store.unnoticed_loss.map(|at| at + self.plan.longest() * 4);
+        if (silence < self.plan.longest() * 2 || Some(self.now) < audited_at) && !late {
             return Ok(());
         }
         let rest = self.check_rest().and_then(|()| {

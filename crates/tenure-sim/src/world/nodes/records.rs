@@ -76,7 +76,7 @@ impl World {
 
     /// What a controller that has just started sees.
     pub(super) fn look_afresh(&mut self) -> (Mirror, Overview) {
-        let mut mirror = Mirror::for_reader();
+        let mut mirror = Mirror::default();
         let leases = self.look(&mut mirror, 0);
         let overview = Overview::new(&mirror.state, &leases);
         (mirror, overview)

@@ -59,6 +59,9 @@ impl World {
                 Placement,
                 "p{index} was told to stop"
             );
+            let [stored, own] = [state.report(node.id), Some(node.agent.report())]
+                .map(|report| report.map(|it| (&it.labels, it.offer, it.crontab)));
+            ensure!(stored == own, Overview, "p{index} says {own:?}, and its report {stored:?}");
             let ordered = |id| ledger.drained.contains(&(node.host.label.clone(), id));
             let (drained, must) =
                 (state.is_drained(node.id), ordered(None) || ordered(Some(node.id)));
