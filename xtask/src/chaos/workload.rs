@@ -1,13 +1,16 @@
 //! What the fault machinery needs to know of the work that it disturbs.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
 use tenure_lab::Relay;
 
+use super::LEASE_DURATION;
 use super::faults::Fault;
+use super::network::LISTENING_ADDRESS;
 
 /// What an operator can ask for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,4 +116,14 @@ pub trait Workload {
 
 pub fn words(line: &str) -> Vec<OsString> {
     line.split(' ').map(OsString::from).collect()
+}
+
+/// The arguments of a node, with `options` that end in one for `file`. A node that `is_apart` joins
+/// a cluster of its own, which plants an overlap.
+pub fn serve(is_apart: bool, options: &str, file: &Path) -> Vec<OsString> {
+    let ttl = tenure::format_duration(LEASE_DURATION);
+    let cluster = if is_apart { "apart" } else { "default" };
+    let line =
+        format!("serve --ttl {ttl} --cluster {cluster} --http {LISTENING_ADDRESS}:0 {options}");
+    words(&line).into_iter().chain([file.into()]).collect()
 }

@@ -20,9 +20,8 @@ use self::ledger::Ledger;
 use super::counter::Plant;
 use super::faults::{Fault, Part};
 use super::journal::Journal;
-use super::network::LISTENING_ADDRESS;
-use super::workload::{Audit, Order, Request, Workload, words};
-use super::{HOSTS, LEASE_DURATION, PATIENCE, host};
+use super::workload::{Audit, Order, Request, Workload, serve, words};
+use super::{HOSTS, PATIENCE, host};
 
 /// A look at the cluster holds up the schedule of faults, so it is given up after this long.
 const GLANCE: Duration = Duration::from_millis(150);
@@ -66,13 +65,8 @@ impl Workload for Cron {
     }
 
     fn member(&self, host: usize, _: usize, _: &mut Rng) -> Vec<OsString> {
-        let ttl = tenure::format_duration(LEASE_DURATION);
         let is_apart = self.plant == Some(Plant::Overlap) && host == 0;
-        let cluster = if is_apart { "apart" } else { "default" };
-        let mut arguments = words(&format!("serve --ttl {ttl} --cluster {cluster}"));
-        arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --stomp off --crontab")));
-        arguments.push(self.crontab.path().into());
-        arguments
+        serve(is_apart, "--stomp off --crontab", &self.crontab.path())
     }
 
     fn order(&self, request: Request, rng: &mut Rng) -> Option<Order> {

@@ -20,9 +20,8 @@ use self::services::{ConfigFile, HOMING, SERVICES, STRAYING_HOSTS};
 use super::counter::{Counters, Plant};
 use super::faults::{Fault, Part};
 use super::journal::{self, Journal};
-use super::network::LISTENING_ADDRESS;
-use super::workload::{Audit, Order, Request, Workload, words};
-use super::{HOSTS, LEASE_DURATION, PATIENCE, host};
+use super::workload::{Audit, Order, Request, Workload, serve, words};
+use super::{HOSTS, PATIENCE, host};
 use crate::sandbox::Inside;
 use crate::status::Status;
 
@@ -75,13 +74,8 @@ impl Workload for Nodes {
     }
 
     fn member(&self, host: usize, _: usize, _: &mut Rng) -> Vec<OsString> {
-        let ttl = tenure::format_duration(LEASE_DURATION);
         let is_apart = self.plant == Some(Plant::Overlap) && host == 0;
-        let cluster = if is_apart { "apart" } else { "default" };
-        let mut arguments = words(&format!("serve --ttl {ttl} --cluster {cluster}"));
-        arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --stomp off --config")));
-        arguments.push(self.config.path.clone().into());
-        arguments
+        serve(is_apart, "--stomp off --config", &self.config.path)
     }
 
     fn order(&self, request: Request, rng: &mut Rng) -> Option<Order> {

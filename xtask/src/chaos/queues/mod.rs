@@ -23,9 +23,8 @@ use super::counter::Plant;
 use super::faults::{Fault, Part, RelayFault};
 use super::host::{self, Host};
 use super::journal::Journal;
-use super::network::LISTENING_ADDRESS;
-use super::workload::{Audit, Order, Request, Workload, words};
-use super::{HOSTS, LEASE_DURATION, Options};
+use super::workload::{Audit, Order, Request, Workload, serve, words};
+use super::{HOSTS, Options};
 
 /// A look at the cluster holds up the schedule of faults, so it is given up after this long.
 const GLANCE: Duration = Duration::from_millis(150);
@@ -111,13 +110,8 @@ impl Workload for Queues {
     }
 
     fn member(&self, host: usize, _: usize, _: &mut Rng) -> Vec<OsString> {
-        let ttl = tenure::format_duration(LEASE_DURATION);
         let is_apart = self.plant == Some(Plant::Overlap) && self.clients.ledger().received() > 0;
-        let cluster = if is_apart { "apart" } else { "default" };
-        let mut arguments = words(&format!("serve --ttl {ttl} --cluster {cluster}"));
-        arguments.extend(words(&format!("--http {LISTENING_ADDRESS}:0 --config")));
-        arguments.push(self.nodes[host].config.clone().into());
-        arguments
+        serve(is_apart, "--config", &self.nodes[host].config)
     }
 
     fn order(&self, request: Request, rng: &mut Rng) -> Option<Order> {
