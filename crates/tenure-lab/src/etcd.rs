@@ -151,11 +151,6 @@ impl Etcd {
         self.members[member].set_frozen(true)
     }
 
-    /// Lets a frozen member go on.
-    pub fn thaw_member(&mut self, member: usize) -> Result<()> {
-        self.members[member].set_frozen(false)
-    }
-
     /// Saves the leader's data.
     pub fn snapshot(&self) -> Result<EtcdSnapshot> {
         let folder = tempfile::tempdir()?;

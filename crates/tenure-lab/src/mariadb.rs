@@ -135,11 +135,7 @@ impl MariaDbBuilder {
         run(&mut install).context("install Debian's mariadb-server")?;
 
         if let Some((root, identity)) = self.tls.take() {
-            let Identity { certificate, key, .. } = identity;
-            for (name, text) in [("ssl_ca", root), ("ssl_cert", certificate), ("ssl_key", key)] {
-                write_server_file(file(name).as_ref(), &text)?;
-                self = self.setting(name, &file(name));
-            }
+            self.settings += &save_tls(folder.path(), root, identity)?;
         }
         let group_port = self.galera.then(Port::reserve).transpose()?;
         if let Some(Port { number, .. }) = group_port {
@@ -165,6 +161,16 @@ impl MariaDbBuilder {
         let url = create(&admin_url(port.number, ""))?;
         Ok(MariaDb { server: Some(server), port, _group_port: group_port, folder, url })
     }
+}
+
+/// Saves a server's certificates in its folder, and returns the settings that name them.
+fn save_tls(folder: &Path, root: String, identity: Identity) -> Result<String> {
+    let Identity { certificate, key, .. } = identity;
+    let save = |(name, text): (&str, String)| {
+        write_server_file(&folder.join(name), &text)?;
+        Ok(format!("{name} = \"{}\"\n", folder.join(name).display()))
+    };
+    [("ssl_ca", root), ("ssl_cert", certificate), ("ssl_key", key)].into_iter().map(save).collect()
 }
 
 /// A server on loopback that flushes its commits. Dropping it stops it and deletes its data.
@@ -228,6 +234,14 @@ impl MariaDb {
     pub fn set_clock(&self, offset: i32) -> Result<()> {
         ensure!(clock::is_false(self.folder.path()), "this server has the true clock");
         clock::set(self.folder.path(), offset)
+    }
+
+    /// As [`MariaDbBuilder::tls`], from the next start on.
+    pub fn add_tls(&self, authority: &Authority, identity: &Identity) -> Result<()> {
+        let settings =
+            save_tls(self.folder.path(), authority.root_certificate(), identity.clone())?;
+        let file = self.folder.path().join("my.cnf");
+        write_server_file(&file, &(fs::read_to_string(&file)? + &settings))
     }
 
     /// Shuts down cleanly, ending all connections.

@@ -43,7 +43,7 @@ impl Member {
         self.process.is_some() && !self.frozen
     }
 
-    pub fn is_down(&self) -> bool {
+    fn is_down(&self) -> bool {
         self.process.is_none()
     }
 

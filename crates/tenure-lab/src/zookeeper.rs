@@ -126,21 +126,6 @@ impl ZooKeeper {
         self.members[member].kill()
     }
 
-    /// Starts a member again and waits until it serves, for which it needs a quorum.
-    pub fn revive_member(&mut self, member: usize) -> Result<()> {
-        self.launch(&[member])
-    }
-
-    /// Stops a member with SIGSTOP. Its port still accepts connections.
-    pub fn freeze_member(&mut self, member: usize) -> Result<()> {
-        self.members[member].set_frozen(true)
-    }
-
-    /// Lets a frozen member go on.
-    pub fn thaw_member(&mut self, member: usize) -> Result<()> {
-        self.members[member].set_frozen(false)
-    }
-
     /// Copies the data of the running servers, as an operator would.
     pub fn backup(&self) -> Result<ZooKeeperBackup> {
         let backup = tempfile::tempdir()?;

@@ -1,11 +1,10 @@
 //! The URL of a service with several hosts: `//[USER[:PASSWORD]@]HOST[:PORT],…[/PATH][?OPTIONS]`.
 
-use std::path::{Path, PathBuf};
-
-use percent_encoding::percent_decode_str;
 use tenure_core::rules::Stored;
 
-use crate::{StoreError, StoreErrorKind, StoreKind};
+use super::misconfigured;
+use super::url_parts::{File, decode, host_and_port};
+use crate::StoreKind;
 
 pub struct Address {
     /// Each as `host:port`.
@@ -14,21 +13,7 @@ pub struct Address {
     pub path: String,
     pub user: Option<String>,
     password: Option<String>,
-    password_file: Option<PathBuf>,
-}
-
-pub fn misconfigured(message: impl Into<String>) -> StoreError {
-    StoreError::new(StoreErrorKind::Config, message)
-}
-
-/// Absolute, since it is read again after the folder may have changed.
-pub fn file(option: &str, path: &str) -> Stored<PathBuf> {
-    std::path::absolute(path).map_err(|error| misconfigured(format!("{option}: {error}")))
-}
-
-pub fn read(path: &Path) -> Stored<String> {
-    let text = std::fs::read_to_string(path);
-    text.map_err(|error| misconfigured(format!("cannot read {}: {error}", path.display())))
+    password_file: Option<File>,
 }
 
 impl Address {
@@ -46,16 +31,14 @@ impl Address {
                 kind.schemes[0]
             ))
         };
-        let decode = |text| {
-            let text = percent_decode_str(text).decode_utf8().map(String::from);
-            text.map_err(|_| misconfigured("the store's URL is not UTF-8 once it is decoded"))
-        };
         let rest = location.strip_prefix("//").ok_or_else(usage)?;
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
         let (login, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = login.split_once(':').unzip();
-        let hosts = hosts.split(',').map(|host| with_port(host, port)).collect::<Option<_>>();
+        let hosts = hosts.split(',').map(|host| host_and_port(host, port));
+        let hosts: Option<_> =
+            hosts.map(|it| it.map(|(host, port)| format!("{host}:{port}"))).collect();
         let is_cut_short = login.is_empty() && (path.contains('@') || query.contains('@'));
         let mut address = Self {
             hosts: hosts.filter(|_| !is_cut_short).ok_or_else(usage)?,
@@ -67,7 +50,7 @@ impl Address {
         for option in query.split('&').filter(|option| !option.is_empty()) {
             match option.split_once('=').ok_or_else(usage)? {
                 (name @ "password-file", path) => {
-                    address.password_file = Some(file(name, &decode(path)?)?);
+                    address.password_file = Some(File::new(name, &decode(path)?)?);
                 }
                 (name, value) => set(name, decode(value)?)?,
             }
@@ -89,22 +72,9 @@ impl Address {
     /// The user and the password, whose file is read each time.
     pub fn login(&self) -> Stored<Option<(String, String)>> {
         let password = match &self.password_file {
-            Some(file) => {
-                read(file)?.trim_start_matches('\u{feff}').lines().next().unwrap_or("").to_owned()
-            }
+            Some(file) => file.read_password()?,
             None => self.password.clone().unwrap_or_default(),
         };
         Ok(self.user.clone().map(|user| (user, password)))
     }
-}
-
-fn with_port(host: &str, usual: u16) -> Option<String> {
-    let host = host.trim();
-    let (name, port) = match host.rsplit_once(':') {
-        Some((name, port)) if !host.ends_with(']') => (name, port.parse().ok()?),
-        _ => (host, usual),
-    };
-    let is_name = !name.is_empty() && !name.contains([':', '[', ']', ' ']);
-    let is_address = name.starts_with('[') && name.ends_with(']');
-    (port > 0 && (is_name || is_address)).then(|| format!("{name}:{port}"))
 }

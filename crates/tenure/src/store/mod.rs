@@ -20,6 +20,8 @@ mod postgres;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod url;
+#[cfg(any(feature = "etcd", feature = "kafka", feature = "mysql", feature = "zookeeper"))]
+mod url_parts;
 #[cfg(feature = "zookeeper")]
 mod zookeeper;
 
@@ -260,7 +262,17 @@ async fn finish<T: Send + 'static>(
 fn other_format(found: i64, own: i64) -> StoreError {
     // An older one can only have been restored under a running process.
     let advice = if (1..own).contains(&found) { "restart" } else { "upgrade" };
-    let message =
-        format!("the store has format {found}, and this Tenure reads {own}; {advice} Tenure");
+    misconfigured(format!(
+        "the store has format {found}, and this Tenure reads {own}; {advice} Tenure"
+    ))
+}
+
+fn misconfigured(message: impl Into<String>) -> StoreError {
     StoreError::new(StoreErrorKind::Config, message)
+}
+
+/// Where the rules want a cluster and any will do.
+#[allow(dead_code, reason = "a build may have no store that needs one")]
+fn any_cluster() -> Name {
+    Name::new("default").expect("a valid name")
 }

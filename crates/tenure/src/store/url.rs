@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::misconfigured;
 use crate::basis::Basis;
-use crate::{StoreError, StoreErrorKind, StoreKind};
+use crate::{StoreError, StoreKind};
 
 /// Parts of the names of libpq's options whose values are secret.
 const SECRET_OPTIONS: [&str; 3] = ["password", "secret", "scram_"];
@@ -31,7 +32,7 @@ pub async fn open(url: &str) -> Result<Arc<dyn Basis>, StoreError> {
         ("kafka", rest) => Ok(Arc::new(super::kafka::Kafka::open(rest).await?)),
         (feature, _) => {
             let message = format!("this build lacks {}; add the feature '{feature}'", kind.name);
-            Err(StoreError::new(StoreErrorKind::Config, message))
+            Err(misconfigured(message))
         }
     }
 }
@@ -59,6 +60,5 @@ fn split(url: &str) -> Option<(&str, &str)> {
 fn refusal(cause: &str) -> StoreError {
     let servers = StoreKind::ALL.into_iter().filter(|kind| *kind != StoreKind::SQLITE);
     let servers = servers.map(|kind| format!("{}://", kind.schemes[0])).collect::<Vec<_>>();
-    let message = format!("{cause}; use sqlite:PATH, or a URL with one of {}", servers.join(" "));
-    StoreError::new(StoreErrorKind::Config, message)
+    misconfigured(format!("{cause}; use sqlite:PATH, or a URL with one of {}", servers.join(" ")))
 }

@@ -34,6 +34,8 @@ pub struct Draft<'a> {
     pub claimed: BTreeSet<Name>,
     /// Whether the viewer counts as gone without its stakes. Only a join and an end take it whole.
     pub needs_stakes: bool,
+    /// Whether this process knows every lease that the viewer may hold.
+    pub knows_holdings: bool,
     pub(super) store: StoreBody,
     pub(super) leases: BTreeMap<Name, Contest>,
     pub(super) strangers: BTreeMap<MemberId, Ticket>,
@@ -65,6 +67,7 @@ impl<'a> Draft<'a> {
             holders: BTreeSet::new(),
             claimed: BTreeSet::new(),
             needs_stakes: true,
+            knows_holdings: false,
             store: StoreBody { format: FORMAT, epoch: Default::default(), base, identity },
             leases: BTreeMap::new(),
             strangers: BTreeMap::new(),
@@ -304,6 +307,13 @@ impl<'a> Draft<'a> {
             } else {
                 stakes.overflowed |= body.holder() == Some(viewer);
             }
+        }
+        // This keeps the names that are being released: without transactions that may yet fail.
+        if stakes.overflowed
+            && self.knows_holdings
+            && let Some(held) = self.known.few_holdings()
+        {
+            (stakes.held, stakes.overflowed) = (held, false);
         }
         self.put(Key::Stakes(viewer), Some(&stakes));
     }

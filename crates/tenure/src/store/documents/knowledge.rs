@@ -11,7 +11,7 @@ use super::PART;
 use super::backend::{Election, Exchange, Folder, Found, Key, Tenancy, Write};
 use super::bodies::{MemberBody, decode};
 use super::draft::Draft;
-use super::site::Site;
+use super::site::{Resident, Site};
 use crate::basis::PAGE;
 use crate::{MemberId, Name, StoreError, Token};
 
@@ -75,8 +75,15 @@ impl<'a> Knowledge<'a> {
 
     /// Whether the viewer has been told of this grant, and has not begun to release it.
     pub fn was_granted(&self, name: &Name, token: Token) -> bool {
-        let holds = |id| self.site.resident(id, |it| it.granted.get(name) == Some(&token));
-        self.viewer.and_then(holds) == Some(true)
+        self.told_token(name) == Some(token)
+    }
+
+    /// The leases that the viewer may hold, if its stakes have room for them.
+    pub fn few_holdings(&self) -> Option<BTreeSet<Name>> {
+        self.site.resident(self.viewer?, |Resident { granted, doubts, .. }| {
+            let names = granted.keys().chain(&doubts.unsettled).cloned();
+            (granted.len() + doubts.unsettled.len() <= PART).then(|| names.collect())
+        })?
     }
 
     pub fn has_written(&self, key: &Key) -> bool {

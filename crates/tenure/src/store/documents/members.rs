@@ -102,18 +102,19 @@ pub async fn write(site: &Arc<Site>, batch: Batch) -> Stored<Reply> {
     let mut reply = Reply::Gone;
     for part in parts(&batch) {
         let mut writing = Writing::begin(site, &part);
-        reply = write_part(site, &part).await?;
+        reply = write_part(site, &part, batch.audit).await?;
         writing.is_answered = true;
         let Reply::Written(written) = &mut reply else { return Ok(reply) };
+        writing.settle();
         outcomes.append(&mut written.outcomes);
     }
     let Reply::Written(Written { history, .. }) = reply else { return Ok(reply) };
     let stakes = if batch.audit { tidying::audit(site, member).await? } else { Vec::new() };
 
     let claims = batch.claims.iter().map(|claim| &claim.name);
-    let waits = claims.clone().zip(&outcomes).filter(|(_, it)| matches!(it, Outcome::Waiting(_)));
+    let waits = claims.zip(&outcomes).filter(|(_, it)| matches!(it, Outcome::Waiting(_)));
     let waits: Vec<_> = waits.map(|(name, _)| Key::Lease(name.clone())).collect();
-    let named: BTreeSet<_> = claims.chain(&batch.releases).collect();
+    let named: BTreeSet<_> = strays::named(&batch).collect();
     site.watch(member, waits, |key| !matches!(key, Key::Lease(name) if named.contains(name)));
     if site.watched_by(member, usize::MAX).iter().all(|key| !matches!(key, Key::Lease(_))) {
         site.watch(member, [], |_| false);
@@ -149,7 +150,7 @@ fn parts(batch: &Batch) -> Vec<Batch> {
     parts
 }
 
-async fn write_part(site: &Arc<Site>, part: &Batch) -> Stored<Reply> {
+async fn write_part(site: &Arc<Site>, part: &Batch, is_audited: bool) -> Stored<Reply> {
     let (member, call) = (part.member, Call::Write(part.clone()));
     // Before the release, or a heartbeat could take it for the store's loss.
     let (beats, released) = site
@@ -162,6 +163,8 @@ async fn write_part(site: &Arc<Site>, part: &Batch) -> Stored<Reply> {
         let mut known = Knowledge::new(site, Style::Batch, Some(member));
         let decided = known.run(|draft| {
             draft.claimed = part.claims.iter().map(|claim| claim.name.clone()).collect();
+            // Before an audit, the store may have grants that the member does not know of.
+            draft.knows_holdings = !is_audited;
             draft.check_history()?;
             draft.keep_above(part.floor);
             let reply = draft.apply(&call)?;

@@ -33,6 +33,7 @@ use self::knowledge::{Knowledge, Style};
 use self::site::Site;
 use super::hints::Subscribers;
 use crate::basis::{Basis, BoxStream, Call, Finding, Hint, Reply, async_trait};
+use crate::store::any_cluster;
 use crate::{Capability, LeaseConfig, MemberId, Name, lock};
 
 /// The most leases in one commit.
@@ -50,7 +51,7 @@ impl Documents {
     pub async fn open(backend: impl Backend) -> Stored<Self> {
         let (subscribers, sites) = Default::default();
         let documents = Self { backend: Arc::new(backend), subscribers, sites };
-        let site = documents.site(&Name::new("default").expect("a valid name"), None);
+        let site = documents.site(&any_cluster(), None);
         Knowledge::new(&site, Style::Read, None).run(|_| Ok(())).await?;
         Ok(documents)
     }
@@ -135,7 +136,7 @@ impl Basis for Documents {
     }
 
     async fn warm_up(&self) {
-        let site = self.site(&Name::new("default").expect("a valid name"), None);
+        let site = self.site(&any_cluster(), None);
         _ = Knowledge::new(&site, Style::Read, None).read([Key::Store]).await;
     }
 

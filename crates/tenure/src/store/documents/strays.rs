@@ -3,7 +3,7 @@
 //! On a store without transactions the next batch does not stop a late write of a lease. So after
 //! a claim without an answer the member looks at that lease now and then, and takes itself out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -27,6 +27,8 @@ pub struct Doubts {
     writing: Vec<Name>,
     /// When each claim was given up, and at which heartbeat.
     claims: BTreeMap<Name, (Instant, usize)>,
+    /// The leases that the member may hold besides the grants that it has been told of.
+    pub unsettled: BTreeSet<Name>,
 }
 
 /// A batch under way. Its claims are in doubt if it is dropped before it is answered.
@@ -36,11 +38,26 @@ pub struct Writing<'a> {
     pub is_answered: bool,
 }
 
+/// The leases that `batch` claims or releases.
+pub fn named(batch: &Batch) -> impl Iterator<Item = &Name> {
+    batch.claims.iter().map(|claim| &claim.name).chain(&batch.releases)
+}
+
 impl<'a> Writing<'a> {
     pub fn begin(site: &'a Site, batch: &'a Batch) -> Self {
         let claims = batch.claims.iter().map(|claim| claim.name.clone());
-        site.resident(batch.member, |resident| resident.doubts.writing.extend(claims));
+        site.resident(batch.member, |Resident { doubts, .. }| {
+            doubts.writing.extend(claims);
+            doubts.unsettled.extend(named(batch).cloned());
+        });
         Self { site, batch, is_answered: false }
+    }
+
+    /// The batch has been written, and its grants noted.
+    pub fn settle(self) {
+        self.site.resident(self.batch.member, |Resident { doubts, .. }| {
+            named(self.batch).for_each(|name| _ = doubts.unsettled.remove(name));
+        });
     }
 }
 

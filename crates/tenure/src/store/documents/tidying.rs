@@ -69,6 +69,9 @@ pub async fn audit(site: &Site, member: MemberId) -> Stored<Vec<(Name, Option<To
     site.resident(member, |resident| {
         let kept = stakes.iter().filter_map(|(name, token)| Some((name.clone(), (*token)?)));
         resident.granted = kept.filter(|(name, _)| resident.granted.contains_key(name)).collect();
+        let untold =
+            stakes.iter().filter(|it| it.1.is_some() && !resident.granted.contains_key(&it.0));
+        resident.doubts.unsettled = untold.map(|(name, _)| name.clone()).collect();
     });
     Ok(stakes)
 }

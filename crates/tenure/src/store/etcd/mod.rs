@@ -64,7 +64,7 @@ impl Backend for Etcd {
 
     /// etcd tells no time.
     fn now(&self) -> WallTime {
-        crate::node::wall()
+        crate::clock::wall()
     }
 
     /// So a token is its key's create revision, as it is for etcd's own clients.

@@ -1,12 +1,12 @@
 //! What an `etcd://` URL says.
 
-use std::path::PathBuf;
-
 use tenure_core::rules::Stored;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
 use crate::StoreKind;
-use crate::store::address::{Address, file, misconfigured, read};
+use crate::store::address::Address;
+use crate::store::misconfigured;
+use crate::store::url_parts::File;
 
 const PORT: u16 = 2379;
 
@@ -19,14 +19,14 @@ pub struct Target {
 
 #[derive(Default)]
 struct Tls {
-    authority: Option<PathBuf>,
-    certificate: Option<PathBuf>,
-    key: Option<PathBuf>,
+    authority: Option<File>,
+    certificate: Option<File>,
+    key: Option<File>,
 }
 
 impl Tls {
     fn set(&mut self, option: &str, value: &str) -> Stored<()> {
-        let path = match option {
+        let file = match option {
             "cacert" => &mut self.authority,
             "cert" => &mut self.certificate,
             "key" => &mut self.key,
@@ -38,13 +38,15 @@ impl Tls {
                 )));
             }
         };
-        *path = Some(file(option, value)?);
+        *file = Some(File::new(option, value)?);
         Ok(())
     }
 
     fn config(&self) -> Stored<ClientTlsConfig> {
         let config = match &self.authority {
-            Some(file) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(file)?)),
+            Some(file) => {
+                ClientTlsConfig::new().ca_certificate(Certificate::from_pem(file.read()?))
+            }
             None => {
                 let mut store = rustls::RootCertStore::empty();
                 store.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -52,7 +54,7 @@ impl Tls {
             }
         };
         Ok(match (&self.certificate, &self.key) {
-            (Some(own), Some(key)) => config.identity(Identity::from_pem(read(own)?, read(key)?)),
+            (Some(own), Some(key)) => config.identity(Identity::from_pem(own.read()?, key.read()?)),
             _ => config,
         })
     }

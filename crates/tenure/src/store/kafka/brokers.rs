@@ -17,15 +17,16 @@ use krafka::__private::protocol::{
 };
 use krafka::error::ErrorCode;
 
-use super::errors::{self, Fallible, check, config, unknown, unreachable};
+use super::errors::{self, Fallible, check, unknown, unreachable};
 use super::settings::Settings;
 use super::topics;
+use crate::store::misconfigured;
 use crate::{StoreError, StoreErrorKind, lock};
 
 /// A request, and the one version of it that is spoken.
 pub type Api = (ApiKey, i16);
 
-pub const METADATA: Api = (ApiKey::Metadata, 12);
+const METADATA: Api = (ApiKey::Metadata, 12);
 /// The first that names a topic by its id, which tells it from an earlier one of the same name.
 pub const FETCH: Api = (ApiKey::Fetch, 13);
 /// From version 12 on, with EndTxn 5, each commit raises the epoch. Here a grant keeps its epoch.
@@ -42,7 +43,7 @@ pub const DESCRIBE_CONFIGS: Api = (ApiKey::DescribeConfigs, 4);
 const ESSENTIAL: [Api; 6] = [METADATA, FETCH, PRODUCE, END_TXN, ADD_PARTITIONS, INIT_PRODUCER];
 
 const CONNECT_TIME: Duration = Duration::from_secs(4);
-pub const REQUEST_TIME: Duration = Duration::from_secs(15);
+const REQUEST_TIME: Duration = Duration::from_secs(15);
 
 /// How long one broker has to answer before the next is asked as well.
 const HEAD_START: Duration = Duration::from_millis(200);
@@ -123,7 +124,7 @@ impl Brokers {
         let connection = connection.map_err(silent)?.map_err(failed)?;
         for (key, version) in ESSENTIAL {
             if connection.negotiate_api_version(key, version, version).is_none() {
-                return Err(config(format!(
+                return Err(misconfigured(format!(
                     "the version of Kafka at {address} is not supported: it lacks {key:?} \
                      {version}; use a broker of Kafka 3.1 or later"
                 )));
@@ -209,11 +210,11 @@ impl Brokers {
         let routes = self.routes(topic).await?;
         routes.iter().find(|route| route.partition == partition).cloned().ok_or_else(|| {
             self.forget_routes();
-            config(format!("the topic '{topic}' has no partition {partition}"))
+            misconfigured(format!("the topic '{topic}' has no partition {partition}"))
         })
     }
 
-    pub fn forget_routes(&self) {
+    fn forget_routes(&self) {
         lock(&self.known).topics.clear();
     }
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::errors::Fallible;
 use super::layout::STATE_TOPIC;
 use super::{Kafka, topics};
+use crate::StoreErrorKind;
 use crate::basis::{Call, Finding};
-use crate::{Name, StoreErrorKind};
+use crate::store::any_cluster;
 
 type Settings = BTreeMap<String, String>;
 
@@ -53,7 +54,7 @@ impl Kafka {
     /// Those on a transactional id show only when its lease is taken.
     async fn rights(&self) -> Fallible<Finding> {
         let uses = async {
-            let cluster = Name::new("default").expect("a valid name");
+            let cluster = any_cluster();
             self.parts.journal.write(&cluster, Call::Sweep, Vec::new()).await?;
             self.parts.board.fresh_view("tenure/doctor").await?;
             self.parts.board.register("tenure/doctor", "doctor", None).await

@@ -5,13 +5,10 @@ use std::time::Duration;
 use krafka::KrafkaError;
 use krafka::error::ErrorCode;
 
+use crate::store::misconfigured;
 use crate::{StoreError, StoreErrorKind};
 
 pub type Fallible<T> = Result<T, StoreError>;
-
-pub fn config(message: impl Into<String>) -> StoreError {
-    StoreError::new(StoreErrorKind::Config, message)
-}
 
 pub fn unreachable(message: impl Into<String>) -> StoreError {
     StoreError::new(StoreErrorKind::Unreachable, message)
@@ -32,17 +29,17 @@ pub fn connecting(address: &str, error: &KrafkaError) -> StoreError {
         .iter()
         .any(|sign| text.to_lowercase().contains(sign));
     match error {
-        KrafkaError::Config { .. } => config(format!("cannot connect to Kafka: {text}")),
+        KrafkaError::Config { .. } => misconfigured(format!("cannot connect to Kafka: {text}")),
         // The client reports a handshake that was cut off like one that was refused.
         KrafkaError::Auth { .. } if !was_cut && text.contains("TLS") => {
-            config(format!("TLS with Kafka at {address} failed: {text}"))
+            misconfigured(format!("TLS with Kafka at {address} failed: {text}"))
         }
         KrafkaError::Auth { .. } if !was_cut => {
-            config(format!("Kafka at {address} refused the credentials: {text}"))
+            misconfigured(format!("Kafka at {address} refused the credentials: {text}"))
         }
         // A broker judges the client's certificate after the handshake.
         _ if text.contains("fatal alert") => {
-            config(format!("TLS with Kafka at {address} failed: {text}"))
+            misconfigured(format!("TLS with Kafka at {address} failed: {text}"))
         }
         _ if was_cut => unreachable(format!(
             "Kafka at {address} hung up; if it is running, check that the URL has the TLS and SASL \
@@ -60,7 +57,7 @@ pub fn check(code: ErrorCode, action: impl FnOnce() -> String) -> Fallible<()> {
         TopicAuthorizationFailed
         | ClusterAuthorizationFailed
         | TransactionalIdAuthorizationFailed => {
-            return Err(config(format!("the Kafka user lacks the right to {}", action())));
+            return Err(misconfigured(format!("the Kafka user lacks the right to {}", action())));
         }
         InvalidTopic | InvalidConfig | PolicyViolation | InvalidTransactionTimeout => {
             StoreErrorKind::Config

@@ -12,12 +12,14 @@ use tokio::sync::oneshot;
 
 use super::brokers::Brokers;
 use super::entry::{Entry, Part, Step};
-use super::errors::{Fallible, config, unknown};
+use super::errors::{Fallible, unknown};
 use super::follower::Follower;
 use super::partition;
 use super::replica::{Answer, Replica};
 use crate::basis::{Call, Reply};
+use crate::store::any_cluster;
 use crate::store::hints::Subscribers;
+use crate::store::misconfigured;
 use crate::{Lease, Name, StoreError, lock};
 
 /// How long after its acknowledgement an entry is left to the tail to bring.
@@ -76,12 +78,7 @@ impl Journal {
             }
         }
         if let Some(known) = self.follower.peek(|replica| replica.lost) {
-            self.step(
-                &Name::new("default").expect("a name"),
-                Call::Forget { known: Some(known) },
-                Vec::new(),
-            )
-            .await?;
+            self.step(&any_cluster(), Call::Forget { known: Some(known) }, Vec::new()).await?;
             self.follower.peek(|replica| replica.lost.take_if(|lost| *lost == known));
         }
         Ok(())
@@ -90,7 +87,7 @@ impl Journal {
     async fn begin(&self, at: i64) -> Fallible<()> {
         if self.follower.read(|replica| Ok(replica.is_somebody_elses()))? {
             let topic = &self.brokers.settings.journal;
-            return Err(config(format!("the topic '{topic}' is not a journal of Tenure's")));
+            return Err(misconfigured(format!("the topic '{topic}' is not a journal of Tenure's")));
         }
         self.append(&Entry::Begin { at, generation: nonce() }).await
     }
@@ -187,7 +184,7 @@ impl Journal {
         let route = self.follower.route().await?;
         let produced = partition::append(&self.brokers, &route, entry.encode()).await?;
         let time = produced.appended_at.ok_or_else(|| {
-            config(format!("set message.timestamp.type=LogAppendTime on '{}'", route.topic))
+            misconfigured(format!("set message.timestamp.type=LogAppendTime on '{}'", route.topic))
         })? * 1000;
         let mut clock = lock(&self.clock);
         let carried = clock.map(carry).filter(|it| (time..time + CLOCK_JITTER).contains(it));

@@ -4,8 +4,8 @@ use bytes::{Buf, BufMut, Bytes};
 use krafka::__private::protocol::Record;
 use sha2::{Digest, Sha256};
 
-use crate::Name;
 use crate::basis::Profile;
+use crate::{MemberId, Name};
 
 pub const STATE_TOPIC: &str = "__coordination_state";
 pub const STATE_PARTITIONS: i32 = 16;
@@ -157,5 +157,10 @@ impl Signature {
 
     pub fn is_on(&self, member: &str) -> bool {
         member.ends_with(&self.0)
+    }
+
+    /// The id in the name of one of this journal's members.
+    pub fn id_of(&self, member: &str) -> Option<MemberId> {
+        member.strip_suffix(&self.0)?.rsplit_once('#')?.1.parse().ok()
     }
 }

@@ -1,6 +1,6 @@
 //! Requests to the leader of one partition.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes, BytesMut};
 use krafka::__private::protocol::{
@@ -13,8 +13,10 @@ use krafka::error::ErrorCode;
 use serde::{Deserialize, Serialize};
 
 use super::brokers::{Brokers, DELETE_RECORDS, FETCH, LIST_OFFSETS, Link, PRODUCE, Route};
-use super::errors::{Fallible, config, unreadable};
+use super::errors::{Fallible, unreadable};
 use crate::StoreError;
+use crate::clock::wall;
+use crate::store::misconfigured;
 
 const FETCH_BYTES: i32 = 1 << 20;
 
@@ -53,7 +55,7 @@ pub fn batch(records: impl IntoIterator<Item = Record>) -> RecordBatch {
         batch.last_offset_delta = index;
         batch.add_record(record.with_offset_delta(index));
     }
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+    let now = wall() / 1000;
     (batch.base_timestamp, batch.max_timestamp) = (now, now);
     batch
 }
@@ -64,7 +66,7 @@ pub async fn append(brokers: &Brokers, route: &Route, record: Record) -> Fallibl
     let is_keyless = record.key.is_none();
     let produced = link.produce(route, None, &batch([record])).await?;
     if produced.code == ErrorCode::InvalidRecord && is_keyless {
-        return Err(config(format!("set cleanup.policy=delete on '{}'", route.topic)));
+        return Err(misconfigured(format!("set cleanup.policy=delete on '{}'", route.topic)));
     }
     link.check(produced.code, || format!("write to the topic '{}'", route.topic))?;
     Ok(produced)

@@ -12,6 +12,7 @@ use super::errors::{Fallible, unknown};
 use super::follower::Fold;
 use super::partition::Mark;
 use crate::basis::{Call, Epoch, Profile, Reply};
+use crate::store::any_cluster;
 use crate::store::hints::Subscribers;
 use crate::{MemberId, Name};
 
@@ -194,7 +195,7 @@ impl Fold for Replica {
     }
 
     fn restart(&mut self, lost: bool) {
-        let any = Name::new("default").expect("a valid name");
+        let any = any_cluster();
         let epoch = self.state.as_mut().and_then(|it| it.tables.tables(&any).store().ok());
         *self = Self {
             lost: self.lost.max(epoch.filter(|_| lost).map(|store| store.epoch)),

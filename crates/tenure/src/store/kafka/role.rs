@@ -42,6 +42,12 @@ struct Sighting {
     at: Instant,
 }
 
+impl Sighting {
+    fn tombstone(&self) -> Change {
+        Change::Registration { member: self.member.clone(), at: None }
+    }
+}
+
 impl Held {
     fn duration(&self) -> Duration {
         let millis = self.record.deadline.saturating_sub(self.record.granted_at);
@@ -135,9 +141,14 @@ impl View {
     /// Tombstones for the other clients that `member` passes. A registration has no heartbeat, so a
     /// dead one would cost a stagger for ever. A live client registers again, at the end.
     pub fn passed_by(&self, member: &str) -> Vec<Change> {
-        let tombstone =
-            |it: &Sighting| Change::Registration { member: it.member.clone(), at: None };
-        self.before(member).map(tombstone).collect()
+        self.before(member).map(Sighting::tombstone).collect()
+    }
+
+    /// Tombstones for the members of this journal that are registered, and not among the living.
+    pub fn left_by_the_dead(&self, mut is_alive: impl FnMut(MemberId) -> bool) -> Vec<Change> {
+        let is_dead =
+            |it: &&Sighting| self.signature.id_of(&it.member).is_some_and(|id| !is_alive(id));
+        self.role.roster.iter().filter(is_dead).map(Sighting::tombstone).collect()
     }
 
     /// What `member` is told, when the journal alone would say `standing`.

@@ -16,6 +16,7 @@ use super::brokers::Brokers;
 use super::errors::{Fallible, unknown};
 use super::journal::Journal;
 use super::layout::{Change, LeaseRecord, STATE_TOPIC, Signature};
+use super::role::View;
 use super::session::{Failure, Parcels, Session};
 use crate::basis::Profile;
 use crate::{LeaseConfig, MemberId, Name, StoreError, Token};
@@ -185,12 +186,32 @@ impl Seat {
         let was_replaced = is_settled && view.role.holder() != Some(member);
         let is_taken = view.foreign_holder().is_some();
         match hold.written_at {
-            None => Ok((self.stands()? && !is_taken).then(|| view.passed_by(member))),
+            None => {
+                let mut passed = self.left_by_the_dead(&view).await?;
+                passed.extend(view.passed_by(member));
+                Ok((self.stands()? && !is_taken).then_some(passed))
+            }
             Some(_) => {
                 hold.is_deposed |= self.stands()? && (is_taken || was_replaced);
                 Ok((self.stands()? && !hold.is_deposed).then(Vec::new))
             }
         }
+    }
+
+    /// Whoever ends a member clears its registration, unless it never hears that it has.
+    async fn left_by_the_dead(&self, view: &View) -> Fallible<Vec<Change>> {
+        let (journal, cluster) = (&self.parts.journal, &self.party.cluster);
+        let look = || {
+            journal.look(cluster, |tables| {
+                Ok(view.left_by_the_dead(|id| !matches!(tables.member(id), Ok(None))))
+            })
+        };
+        if look()?.is_empty() {
+            return Ok(Vec::new());
+        }
+        // A member may have joined and registered since the journal was read.
+        journal.follower.catch_up().await?;
+        look()
     }
 
     async fn mint_again(&self, hold: &mut Hold) -> Fallible<()> {

@@ -241,7 +241,7 @@ impl Session {
     }
 }
 
-pub async fn find_coordinator(brokers: &Brokers, role: &str) -> Fallible<String> {
+async fn find_coordinator(brokers: &Brokers, role: &str) -> Fallible<String> {
     const TRANSACTION: i8 = 1;
     let request = FindCoordinatorRequest { key: role.to_owned(), key_type: TRANSACTION };
     let answer: FindCoordinatorResponse = brokers.ask_any(FIND_COORDINATOR, &request).await?;

@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use krafka::auth::{AuthConfig, TlsConfig};
 
-use super::errors::{Fallible, config};
+use super::errors::Fallible;
 use super::layout::STATE_TOPIC;
 use crate::parse_duration;
+use crate::store::misconfigured;
+use crate::store::url_parts::{File, decode, host_and_port};
 
 const OPTIONS: [&str; 8] =
     ["tls", "cacert", "cert", "key", "sasl", "password-file", "journal", "stagger"];
@@ -34,7 +36,7 @@ struct Login {
 
 enum Password {
     Given(String),
-    InFile(String),
+    InFile(File),
 }
 
 type Options = BTreeMap<&'static str, String>;
@@ -54,12 +56,13 @@ impl Settings {
         let mut options = options(query)?;
         let stagger = options.remove("stagger").map(|text| {
             let stagger = parse_duration(&text).ok().filter(|it| it.as_secs() <= 600);
-            stagger.ok_or_else(|| config("the option 'stagger' is a duration of at most 10m"))
+            stagger
+                .ok_or_else(|| misconfigured("the option 'stagger' is a duration of at most 10m"))
         });
         let journal = options.remove("journal").unwrap_or_else(|| DEFAULT_JOURNAL.to_owned());
         let is_legal = |it: char| it.is_ascii_alphanumeric() || "._-".contains(it);
         if journal.len() > 249 || !journal.chars().all(is_legal) || journal == STATE_TOPIC {
-            return Err(config("the option 'journal' must name a topic of Tenure's own"));
+            return Err(misconfigured("the option 'journal' must name a topic of Tenure's own"));
         }
         let tls = tls(&options)?;
         let login = login(user, &options, tls.is_some())?;
@@ -92,39 +95,20 @@ impl Password {
     fn read(&self) -> Fallible<String> {
         match self {
             Self::Given(password) => Ok(password.clone()),
-            Self::InFile(path) => match std::fs::read_to_string(path) {
-                Ok(text) => {
-                    Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
-                }
-                Err(error) => Err(config(format!("cannot read the password in {path}: {error}"))),
-            },
+            Self::InFile(file) => file.read_password(),
         }
     }
 }
 
 fn malformed() -> crate::StoreError {
-    config(
+    misconfigured(
         "a Kafka URL is kafka://[USER:PASSWORD@]HOST:PORT,…[?OPTION=VALUE&…], \
          with '@', '?' and '%' in a password or a value percent-encoded",
     )
 }
 
 fn host(text: &str) -> Option<String> {
-    let text = text.trim();
-    let (name, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-        Some((name, port)) => (name, port.parse().ok().filter(|&port| port > 0)?),
-        None => (text, DEFAULT_PORT),
-    };
-    let is_valid = match name.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
-        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it)),
-    };
-    (is_valid && !name.is_empty()).then(|| format!("{name}:{port}"))
-}
-
-fn decode(text: &str) -> Fallible<String> {
-    let decoded = percent_encoding::percent_decode_str(text).decode_utf8();
-    decoded.map(String::from).map_err(|_| malformed())
+    host_and_port(text, DEFAULT_PORT).map(|(host, port)| format!("{host}:{port}"))
 }
 
 fn options(query: &str) -> Fallible<Options> {
@@ -133,23 +117,29 @@ fn options(query: &str) -> Fallible<Options> {
         let (name, value) = pair.split_once('=').ok_or_else(malformed)?;
         let Some(name) = OPTIONS.into_iter().find(|known| *known == name) else {
             let known = OPTIONS.join(", ");
-            return Err(config(format!("Kafka has no option '{name}'; there are: {known}")));
+            return Err(misconfigured(format!("Kafka has no option '{name}'; there are: {known}")));
         };
         if value.is_empty() || options.insert(name, decode(value)?).is_some() {
-            return Err(config(format!("the option '{name}' needs exactly one value")));
+            return Err(misconfigured(format!("the option '{name}' needs exactly one value")));
         }
     }
     Ok(options)
 }
 
 fn tls(options: &Options) -> Fallible<Option<TlsConfig>> {
-    let [roots, certificate, key] = ["cacert", "cert", "key"].map(|it| options.get(it));
-    let has_files = roots.or(certificate).or(key).is_some();
+    let path = |option| -> Fallible<_> {
+        let file = options.get(option).map(|path| File::new(option, path)).transpose()?;
+        Ok(file.map(|file| file.path.display().to_string()))
+    };
+    let (roots, certificate, key) = (path("cacert")?, path("cert")?, path("key")?);
+    let has_files = roots.is_some() || certificate.is_some() || key.is_some();
     match options.get("tls").map(String::as_str) {
         Some("false") | None if !has_files => return Ok(None),
         Some("true") | None => {}
-        Some("false") => return Err(config("tls=false contradicts the certificates in the URL")),
-        Some(_) => return Err(config("the option 'tls' is true or false")),
+        Some("false") => {
+            return Err(misconfigured("tls=false contradicts the certificates in the URL"));
+        }
+        Some(_) => return Err(misconfigured("the option 'tls' is true or false")),
     }
     let tls = match roots {
         Some(path) => TlsConfig::new().with_ca_cert(path),
@@ -158,7 +148,7 @@ fn tls(options: &Options) -> Fallible<Option<TlsConfig>> {
     match (certificate, key) {
         (Some(certificate), Some(key)) => Ok(Some(tls.with_client_cert(certificate, key))),
         (None, None) => Ok(Some(tls)),
-        _ => Err(config("the options 'cert' and 'key' go together")),
+        _ => Err(misconfigured("the options 'cert' and 'key' go together")),
     }
 }
 
@@ -168,20 +158,28 @@ fn login(user: &str, options: &Options, has_tls: bool) -> Fallible<Option<Login>
     let password = match (given, file) {
         (None, None) if user.is_empty() && sasl.is_none() => return Ok(None),
         (Some(given), None) if !user.is_empty() => Password::Given(decode(given)?),
-        (None, Some(path)) if !user.is_empty() => Password::InFile(path.clone()),
-        _ => return Err(config("SASL needs a user, and either a password or 'password-file'")),
+        (None, Some(path)) if !user.is_empty() => {
+            Password::InFile(File::new("password-file", path)?)
+        }
+        _ => {
+            return Err(misconfigured(
+                "SASL needs a user, and either a password or 'password-file'",
+            ));
+        }
     };
     let mechanism = match sasl.map(|it| it.to_ascii_lowercase()).as_deref() {
         Some("scram-sha-512") | None => AuthConfig::sasl_scram_sha512,
         Some("scram-sha-256") => AuthConfig::sasl_scram_sha256,
         Some("plain") if has_tls || options.contains_key("tls") => AuthConfig::sasl_plain,
         Some("plain") => {
-            return Err(config(
+            return Err(misconfigured(
                 "sasl=plain sends the password as it is; add tls=true, or tls=false",
             ));
         }
         Some(_) => {
-            return Err(config("the option 'sasl' is plain, scram-sha-256 or scram-sha-512"));
+            return Err(misconfigured(
+                "the option 'sasl' is plain, scram-sha-256 or scram-sha-512",
+            ));
         }
     };
     Ok(Some(Login { mechanism, user: decode(user)?, password }))

@@ -9,9 +9,10 @@ use krafka::__private::protocol::{
 use krafka::error::ErrorCode;
 
 use super::brokers::{Brokers, CREATE_TOPICS, DESCRIBE_CONFIGS};
-use super::errors::{Fallible, check, config};
+use super::errors::{Fallible, check};
 use super::layout::{STATE_PARTITIONS, STATE_TOPIC};
 use crate::StoreError;
+use crate::store::misconfigured;
 
 /// Tenure trims the journal itself. Its longest entry is a page of published values.
 const JOURNAL: &[(&str, &str)] = &[
@@ -36,7 +37,7 @@ pub async fn create(brokers: &Brokers, topic: &str, broker_count: usize) -> Fall
     let (num_partitions, own) = match topic {
         STATE_TOPIC => (STATE_PARTITIONS, STATE),
         _ if topic == brokers.settings.journal => (1, JOURNAL),
-        _ => return Err(config(format!("Kafka has no topic '{topic}'"))),
+        _ => return Err(misconfigured(format!("Kafka has no topic '{topic}'"))),
     };
     let replicas = broker_count.clamp(1, 3);
     let durable = [

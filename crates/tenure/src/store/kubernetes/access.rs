@@ -9,8 +9,9 @@ use kube::{Client, Config};
 use percent_encoding::percent_decode_str;
 use tenure_core::rules::Stored;
 
-use super::errors::{self, config};
+use super::errors;
 use super::place::is_dns_name;
+use crate::store::misconfigured;
 
 /// It covers the TLS handshake too.
 const CONNECT_TIME: Duration = Duration::from_secs(4);
@@ -42,7 +43,7 @@ impl Access {
         let files = url.kubeconfigs()?.map(|paths| {
             let context = url.context.or(read(&paths)?.current_context);
             let context = context.filter(|it| !it.is_empty()).ok_or_else(|| {
-                config("the kubeconfig has no current context; name one with ?context=NAME")
+                misconfigured("the kubeconfig has no current context; name one with ?context=NAME")
             });
             context.map(|context| (paths, context))
         });
@@ -51,7 +52,7 @@ impl Access {
         let namespace = url.namespace.unwrap_or_else(|| found.default_namespace.trim().to_owned());
         if namespace.len() > 63 || namespace.contains('.') || !is_dns_name(&namespace) {
             // It is not shown, since it could be a user and a password.
-            return Err(config(format!(
+            return Err(misconfigured(format!(
                 "a namespace is at most 63 lower-case letters, digits and hyphens, and the server \
                  comes from a kubeconfig; use {FORM}"
             )));
@@ -79,7 +80,7 @@ impl Access {
     pub fn connect(&self) -> Stored<Client> {
         let mut found = load(self.files.as_ref())?;
         if found.cluster_url != self.server {
-            return Err(config("the kubeconfig now names another server; restart Tenure"));
+            return Err(misconfigured("the kubeconfig now names another server; restart Tenure"));
         }
         // kube reads a token's file again each minute, but cannot send one that ends in a newline.
         let user = &mut found.auth_info;
@@ -96,7 +97,7 @@ impl Access {
 
 impl Url {
     fn parse(rest: &str) -> Stored<Self> {
-        let rest = rest.strip_prefix("//").ok_or_else(|| config(format!("use {FORM}")))?;
+        let rest = rest.strip_prefix("//").ok_or_else(|| misconfigured(format!("use {FORM}")))?;
         let (namespace, options) = rest.split_once('?').unwrap_or((rest, ""));
         let namespace = Some(namespace.trim_end_matches('/')).filter(|it| !it.is_empty());
         let mut url = Self { namespace: namespace.map(String::from), ..Self::default() };
@@ -105,11 +106,11 @@ impl Url {
             let slot = match name {
                 "kubeconfig" => &mut url.kubeconfig,
                 "context" => &mut url.context,
-                _ => return Err(config(format!("there is no option '{name}'; use {FORM}"))),
+                _ => return Err(misconfigured(format!("there is no option '{name}'; use {FORM}"))),
             };
             let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
             if value.is_empty() || slot.replace(value).is_some() {
-                return Err(config(format!("the option '{name}' takes one value")));
+                return Err(misconfigured(format!("the option '{name}' takes one value")));
             }
         }
         Ok(url)
@@ -130,7 +131,7 @@ impl Url {
         };
         let paths = paths.into_iter().filter(|path| path.try_exists().unwrap_or(true));
         let paths: Vec<_> = paths.filter_map(|path| std::path::absolute(path).ok()).collect();
-        if paths.is_empty() { Err(config(absence)) } else { Ok(Some(paths)) }
+        if paths.is_empty() { Err(misconfigured(absence)) } else { Ok(Some(paths)) }
     }
 }
 
@@ -146,7 +147,7 @@ fn read(paths: &[PathBuf]) -> Stored<Kubeconfig> {
                 KubeconfigError::ReadConfig(error, _) => error.to_string(),
                 other => other.to_string(),
             };
-            config(format!("cannot read the kubeconfig '{}': {cause}", path.display()))
+            misconfigured(format!("cannot read the kubeconfig '{}': {cause}", path.display()))
         })
     })
 }
@@ -154,20 +155,22 @@ fn read(paths: &[PathBuf]) -> Stored<Kubeconfig> {
 fn load(files: Option<&(Vec<PathBuf>, String)>) -> Stored<Config> {
     let Some((paths, context)) = files else {
         return Config::incluster().map_err(|error| {
-            config(format!("cannot use the pod's service account; is it mounted? {error}"))
+            misconfigured(format!("cannot use the pod's service account; is it mounted? {error}"))
         });
     };
     let mut file = read(paths)?;
     let chosen = file.contexts.iter().find(|it| it.name == *context);
     let chosen = chosen.and_then(|it| it.context.as_ref());
-    let chosen =
-        chosen.ok_or_else(|| config(format!("the kubeconfig has no context '{context}'")))?;
+    let chosen = chosen
+        .ok_or_else(|| misconfigured(format!("the kubeconfig has no context '{context}'")))?;
     let mut clusters = file.clusters.iter().filter(|it| it.name == chosen.cluster);
     if clusters.any(|it| it.cluster.as_ref().is_some_and(|it| it.proxy_url.is_some())) {
-        return Err(config("the kubeconfig has a proxy-url, and Tenure only connects directly"));
+        return Err(misconfigured(
+            "the kubeconfig has a proxy-url, and Tenure only connects directly",
+        ));
     }
     file.current_context = Some(context.clone());
     Config::try_from(file).map_err(|error| {
-        config(format!("cannot use the kubeconfig's context '{context}': {error}"))
+        misconfigured(format!("cannot use the kubeconfig's context '{context}': {error}"))
     })
 }

@@ -19,10 +19,12 @@ use tenure_core::rules::Stored;
 use tokio::time::timeout;
 
 use super::access::Access;
-use super::clock::{ServerClock, local_time};
+use super::clock::ServerClock;
 use super::errors::{self, Status};
 use super::object::{Metadata, Object};
 use crate::basis::BoxStream;
+use crate::clock::wall;
+use crate::store::misconfigured;
 use crate::{StoreError, StoreErrorKind, lock};
 
 /// After this long without any answer, the connections in the pool may all be dead.
@@ -164,7 +166,7 @@ impl Api {
     }
 
     async fn send_once(&self, request: Request<Vec<u8>>) -> Stored<(StatusCode, Vec<u8>)> {
-        let (client, sent_at) = (lock(&self.client).clone(), local_time());
+        let (client, sent_at) = (lock(&self.client).clone(), wall());
         let failed = |error| {
             drop(self.reconnect());
             errors::of_client(&self.access, &error)
@@ -220,7 +222,7 @@ fn blocking<T: Send + 'static, F: FnOnce() -> Stored<T> + Send + 'static>(
     work: F,
 ) -> impl Future<Output = Stored<T>> + use<T, F> {
     tokio::task::spawn_blocking(work).map(|outcome| {
-        outcome.map_err(|error| errors::config(format!("cannot set up a client: {error}")))?
+        outcome.map_err(|error| misconfigured(format!("cannot set up a client: {error}")))?
     })
 }
 

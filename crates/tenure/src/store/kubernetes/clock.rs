@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
 use tenure_core::rules::WallTime;
+
+use crate::clock::wall;
 
 pub const SECOND: WallTime = 1_000_000;
 
@@ -15,13 +16,9 @@ pub struct ServerClock {
     lead: AtomicI64,
 }
 
-pub fn local_time() -> WallTime {
-    Timestamp::now().as_microsecond()
-}
-
 impl ServerClock {
     pub fn now(&self) -> WallTime {
-        local_time() + self.lead()
+        wall() + self.lead()
     }
 
     /// How far it is known to be ahead of this host's, in microseconds.
@@ -32,7 +29,7 @@ impl ServerClock {
     pub fn adjust(&self, date: &[u8], sent_at: WallTime) {
         let Ok(date) = DateTimeParser::new().parse_timestamp(date) else { return };
         let date = date.as_microsecond();
-        let (least, most) = (date - local_time(), date + SECOND - sent_at);
+        let (least, most) = (date - wall(), date + SECOND - sent_at);
         self.lead.store(self.lead().min(most).max(least), Relaxed);
     }
 }

@@ -7,6 +7,7 @@ use kube::client::AuthError;
 use serde::Deserialize;
 
 use super::access::Access;
+use crate::store::misconfigured;
 use crate::{StoreError, StoreErrorKind};
 
 /// The body of a refusal. A proxy's has none of it.
@@ -33,28 +34,29 @@ impl Status {
     }
 }
 
-pub fn config(message: impl Into<String>) -> StoreError {
-    StoreError::new(StoreErrorKind::Config, message)
-}
-
 pub fn of_status(access: &Access, code: StatusCode, status: &Status, is_read: bool) -> StoreError {
     let (server, origin, said) = (access.address(), access.origin(), &status.message);
     let kind = match code.as_u16() {
         401 => {
-            return config(format!("Kubernetes at {server} refused the credentials of {origin}"));
+            return misconfigured(format!(
+                "Kubernetes at {server} refused the credentials of {origin}"
+            ));
         }
         // A quota, a policy and a namespace that is being deleted give this code too.
         403 if said.contains(" cannot ") => {
-            return config(format!(
+            return misconfigured(format!(
                 "missing rights: {said}; Tenure needs a Role to get, list, watch, create, update \
                  and delete leases"
             ));
         }
         404 if status.details.kind == "namespaces" => {
-            return config(format!("there is no namespace '{}'; create it", access.namespace));
+            return misconfigured(format!(
+                "there is no namespace '{}'; create it",
+                access.namespace
+            ));
         }
         404 => {
-            return config(format!(
+            return misconfigured(format!(
                 "unsupported server version: {server} has no Leases of coordination.k8s.io/v1, \
                  which came with Kubernetes 1.14"
             ));
@@ -71,7 +73,8 @@ pub fn of_client(access: &Access, error: &kube::Error) -> StoreError {
     let (server, origin) = (access.address(), access.origin());
     let chain: Vec<_> =
         std::iter::successors(Some(error as &dyn Error), |&it| it.source()).collect();
-    let unusable = |cause: &str| config(format!("cannot use the credentials of {origin}: {cause}"));
+    let unusable =
+        |cause: &str| misconfigured(format!("cannot use the credentials of {origin}: {cause}"));
     // The output of a credential plugin holds the secret.
     match chain.iter().find_map(|it| it.downcast_ref()) {
         Some(AuthError::AuthExecRun { out, .. }) => {
@@ -86,7 +89,7 @@ pub fn of_client(access: &Access, error: &kube::Error) -> StoreError {
     match error {
         kube::Error::RustlsTls(_) | kube::Error::InferKubeconfig(_) => unusable(&error.to_string()),
         _ if cause.contains("certificate") || cause.contains("Certificate") => {
-            config(format!("TLS with Kubernetes at {server} failed: {cause}"))
+            misconfigured(format!("TLS with Kubernetes at {server} failed: {cause}"))
         }
         _ if is_unsent => StoreError::new(
             StoreErrorKind::Unreachable,

@@ -44,7 +44,7 @@ impl OwnStakes {
 pub fn covers(stored: &[u8], next: &[u8]) -> bool {
     parse(stored).zip(parse(next)).is_some_and(|(stored, next)| {
         let is_indexed = stored.overflowed || names(&next).is_subset(&names(&stored));
-        is_indexed && !stored.ended && !next.ended && (stored.overflowed || !next.overflowed)
+        is_indexed && !stored.ended && !next.ended && stored.overflowed == next.overflowed
     })
 }
 

@@ -25,7 +25,7 @@ const GREETING: &str = "SET NAMES binary, autocommit = 1, completion_type = 0, t
         innodb_lock_wait_timeout = 2, lock_wait_timeout = 2, wait_timeout = 28800;
     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ WRITE;
     SHOW GLOBAL VARIABLES WHERE variable_name IN (
-        'version', 'read_only', 'innodb_read_only', 'max_allowed_packet', 'wsrep_on', 'wsrep_provider',
+        'version', 'have_ssl', 'read_only', 'innodb_read_only', 'max_allowed_packet', 'wsrep_on', 'wsrep_provider',
         'group_replication_group_name', 'group_replication_single_primary_mode')";
 
 /// The result sets of one message.
@@ -59,6 +59,8 @@ pub struct Link {
     connection: Conn,
     /// The server's `max_allowed_packet`.
     pub packet_limit: usize,
+    /// Whether the server says that it has no TLS.
+    lacks_tls: bool,
 }
 
 async fn collect<P: Protocol>(mut result: QueryResult<'_, '_, P>) -> Result<Sets, Error> {
@@ -94,7 +96,7 @@ impl Link {
 pub struct Dialer {
     pub target: Target,
     last_good: AtomicUsize,
-    /// Whether the last server offered no TLS. Finding that out costs a connection.
+    /// Whether the last server had no TLS. Asking one for it in vain costs a connection.
     was_plain: AtomicBool,
 }
 
@@ -121,7 +123,7 @@ impl Dialer {
             match tokio::time::timeout(HEAD_START, attempts.next()).await {
                 Ok(Some((index, Ok(link)))) => {
                     self.last_good.store(index, Relaxed);
-                    self.was_plain.store(!link.is_encrypted(), Relaxed);
+                    self.was_plain.store(link.lacks_tls, Relaxed);
                     return Ok(link);
                 }
                 Ok(Some((_, Err(failure)))) => failures.push(failure),
@@ -135,26 +137,34 @@ impl Dialer {
     }
 
     async fn connect_to(&self, host: &Host, is_last_good: bool) -> Result<Link, StoreError> {
-        let mode = self.target.ssl_mode;
-        let tls = match (host, mode) {
-            (Host::Socket(_), _) | (_, SslMode::Disabled) => false,
-            (_, SslMode::Preferred) => !(is_last_good && self.was_plain.load(Relaxed)),
-            _ => true,
-        };
+        let tls = !matches!(host, Host::Socket(_)) && self.target.ssl_mode != SslMode::Disabled;
+        let is_optional = tls && self.target.ssl_mode == SslMode::Preferred;
+        if is_optional && is_last_good && self.was_plain.load(Relaxed) {
+            let link = self.log_in(host, false).await?;
+            if link.lacks_tls {
+                return Ok(link);
+            }
+        }
+        self.log_in(host, tls).await
+    }
+
+    async fn log_in(&self, host: &Host, tls: bool) -> Result<Link, StoreError> {
         let connection = match Conn::new(self.target.options(host, tls)?).await {
             Err(Error::Driver(DriverError::NoClientSslFlagFromServer))
-                if mode == SslMode::Preferred =>
+                if self.target.ssl_mode == SslMode::Preferred =>
             {
                 Conn::new(self.target.options(host, false)?).await
             }
             other => other,
         };
         let failure = |error| errors::of_connect(host, &error);
-        let mut link = Link { connection: connection.map_err(failure)?, packet_limit: 0 };
+        let connection = connection.map_err(failure)?;
+        let mut link = Link { connection, packet_limit: 0, lacks_tls: false };
         check_version(host, link.connection.server_version())?;
         let variables = Variables::new(link.query(GREETING).await.map_err(failure)?);
         check_role(host, &variables)?;
         link.packet_limit = variables.number("max_allowed_packet");
+        link.lacks_tls = ["DISABLED", "NO"].contains(&variables.get("have_ssl"));
         Ok(link)
     }
 }

@@ -1,12 +1,12 @@
 //! What a `mysql://` URL says: where the servers are, and how to log in.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
 
 use mysql_async::{ClientIdentity, OptsBuilder, SslOpts};
-use percent_encoding::percent_decode_str;
 
-use crate::{StoreError, StoreErrorKind};
+use crate::StoreError;
+use crate::store::misconfigured;
+use crate::store::url_parts::{File, decode, host_and_port};
 
 const OPTIONS: &str = "password-file, socket, ssl-mode, ssl-ca, ssl-cert and ssl-key";
 
@@ -44,34 +44,16 @@ pub struct Target {
     user: String,
     database: String,
     password: Option<String>,
-    password_file: Option<PathBuf>,
-    ssl_ca: Option<PathBuf>,
-    ssl_cert: Option<PathBuf>,
-    ssl_key: Option<PathBuf>,
-}
-
-/// No message repeats a value: a password with a stray `/` or `?` may have spilled into it.
-fn wrong(message: impl Into<String>) -> StoreError {
-    StoreError::new(StoreErrorKind::Config, message)
-}
-
-fn decode(text: &str) -> Result<String, StoreError> {
-    let decoded = percent_decode_str(text).decode_utf8();
-    decoded
-        .map(Into::into)
-        .map_err(|_| wrong("the MySQL URL has percent-encoding that is not UTF-8"))
+    password_file: Option<File>,
+    ssl_ca: Option<File>,
+    ssl_cert: Option<File>,
+    ssl_key: Option<File>,
 }
 
 fn host(text: &str) -> Result<Host, StoreError> {
-    let (name, port) = match text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-        Some(parts) => parts,
-        None => text.split_at(text.find(':').unwrap_or(text.len())),
-    };
-    let port = if port.is_empty() { Some("3306") } else { port.strip_prefix(':') };
-    match port.and_then(|port| port.parse().ok()) {
-        Some(port @ 1..) if !name.is_empty() => Ok(Host::Tcp(name.to_owned(), port)),
-        _ => Err(wrong("each host in a MySQL URL is NAME, NAME:PORT or [ADDRESS]:PORT")),
-    }
+    let form = || misconfigured("each host in a MySQL URL is NAME, NAME:PORT or [ADDRESS]:PORT");
+    let (host, port) = host_and_port(text, 3306).ok_or_else(form)?;
+    Ok(Host::Tcp(host.trim_matches(['[', ']']).to_owned(), port))
 }
 
 fn ssl_mode(text: &str) -> Result<SslMode, StoreError> {
@@ -83,23 +65,19 @@ fn ssl_mode(text: &str) -> Result<SslMode, StoreError> {
         "VERIFY_IDENTITY" => SslMode::VerifyIdentity,
         _ => {
             let modes = "DISABLED, PREFERRED, REQUIRED, VERIFY_CA or VERIFY_IDENTITY";
-            return Err(wrong(format!("ssl-mode must be {modes}")));
+            return Err(misconfigured(format!("ssl-mode must be {modes}")));
         }
     })
 }
 
-fn read(option: &str, path: &Path) -> Result<Vec<u8>, StoreError> {
-    let failure = |error| wrong(format!("cannot read {option} {}: {error}", path.display()));
-    std::fs::read(path).map_err(failure)
-}
-
 impl Target {
     pub fn parse(url: &str) -> Result<Self, StoreError> {
-        let form = || wrong("a MySQL URL is mysql://USER[:PASSWORD]@HOST[:PORT][,HOST…]/DATABASE");
+        let form =
+            || misconfigured("a MySQL URL is mysql://USER[:PASSWORD]@HOST[:PORT][,HOST…]/DATABASE");
         let rest = url.split_once("://").ok_or_else(form)?.1;
         let (authority, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         if rest.contains('@') {
-            return Err(wrong(
+            return Err(misconfigured(
                 "percent-encode / (%2F) and ? (%3F) in a password, and @ (%40) after the host",
             ));
         }
@@ -119,7 +97,7 @@ impl Target {
         match (&target.hosts[..], hosts) {
             ([], _) => target.hosts = hosts.split(',').map(host).collect::<Result<_, _>>()?,
             (_, "" | "localhost") => {}
-            _ => return Err(wrong("with socket, the host must be localhost or left out")),
+            _ => return Err(misconfigured("with socket, the host must be localhost or left out")),
         }
         Ok(target)
     }
@@ -130,14 +108,20 @@ impl Target {
             let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
             let (option, value) = (name.replace('_', "-"), decode(value)?);
             match option.as_str() {
-                _ if seen.contains(&option) => return Err(wrong(format!("{name} is given twice"))),
-                "password-file" => self.password_file = Some(value.into()),
+                _ if seen.contains(&option) => {
+                    return Err(misconfigured(format!("{name} is given twice")));
+                }
+                "password-file" => self.password_file = Some(File::new(&option, &value)?),
                 "socket" => self.hosts = vec![Host::Socket(value)],
                 "ssl-mode" => mode = Some(ssl_mode(&value)?),
-                "ssl-ca" => self.ssl_ca = Some(value.into()),
-                "ssl-cert" => self.ssl_cert = Some(value.into()),
-                "ssl-key" => self.ssl_key = Some(value.into()),
-                _ => return Err(wrong(format!("MySQL has no option '{name}'; it has {OPTIONS}"))),
+                "ssl-ca" => self.ssl_ca = Some(File::new(&option, &value)?),
+                "ssl-cert" => self.ssl_cert = Some(File::new(&option, &value)?),
+                "ssl-key" => self.ssl_key = Some(File::new(&option, &value)?),
+                _ => {
+                    return Err(misconfigured(format!(
+                        "MySQL has no option '{name}'; it has {OPTIONS}"
+                    )));
+                }
             }
             seen.push(option);
         }
@@ -169,7 +153,10 @@ impl Target {
                 "there is no TLS on a socket",
             ),
         ];
-        conflicts.into_iter().find(|it| it.0).map_or(Ok(()), |(_, message)| Err(wrong(message)))
+        conflicts
+            .into_iter()
+            .find(|it| it.0)
+            .map_or(Ok(()), |(_, message)| Err(misconfigured(message)))
     }
 
     /// Reads the files again, so that they can be rotated.
@@ -191,12 +178,10 @@ impl Target {
     }
 
     fn password(&self) -> Result<Option<String>, StoreError> {
-        let Some(path) = &self.password_file else {
-            return Ok(self.password.clone().or_else(|| std::env::var("MYSQL_PWD").ok()));
-        };
-        let text = String::from_utf8(read("password-file", path)?);
-        let text = text.map_err(|_| wrong(format!("{} is not UTF-8", path.display())))?;
-        Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()))
+        match &self.password_file {
+            Some(file) => file.read_password().map(Some),
+            None => Ok(self.password.clone().or_else(|| std::env::var("MYSQL_PWD").ok())),
+        }
     }
 
     fn tls(&self) -> Result<SslOpts, StoreError> {
@@ -206,7 +191,7 @@ impl Target {
         _ = provider.install_default();
         let mut tls = SslOpts::default();
         if let (Some(certificate), Some(key)) = (&self.ssl_cert, &self.ssl_key) {
-            let (certificate, key) = (read("ssl-cert", certificate)?, read("ssl-key", key)?);
+            let (certificate, key) = (certificate.read()?, key.read()?);
             tls =
                 tls.with_client_identity(Some(ClientIdentity::new(certificate.into(), key.into())));
         }
@@ -214,7 +199,7 @@ impl Target {
             return Ok(tls.with_danger_accept_invalid_certs(true));
         }
         let roots = match &self.ssl_ca {
-            Some(path) => vec![read("ssl-ca", path)?.into()],
+            Some(file) => vec![file.read()?.into()],
             None => rustls_native_certs::load_native_certs()
                 .certs
                 .iter()

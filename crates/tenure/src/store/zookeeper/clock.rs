@@ -20,7 +20,7 @@ pub struct ServerClock {
 impl ServerClock {
     /// It goes by this host's time until the server's is seen to differ.
     pub fn new() -> Self {
-        Self { started: Instant::now(), origin: jiff::Timestamp::now().as_microsecond().into() }
+        Self { started: Instant::now(), origin: crate::clock::wall().into() }
     }
 
     pub fn now(&self) -> WallTime {

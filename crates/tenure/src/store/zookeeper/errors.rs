@@ -3,7 +3,7 @@
 use zookeeper_client::Error;
 
 use super::Ensemble;
-pub use crate::store::address::misconfigured;
+use crate::store::misconfigured;
 use crate::{StoreError, StoreErrorKind};
 
 pub fn damaged(path: &str, fault: &str) -> StoreError {

@@ -10,9 +10,10 @@ use zookeeper_client::{Client, Error, PersistentWatcher, SessionInfo};
 
 use super::Ensemble;
 use super::connection::Connection;
-use super::errors::{misconfigured, session_ended};
+use super::errors::session_ended;
 use crate::basis::Profile;
 use crate::store::documents::{Exchange, Key, Write};
+use crate::store::misconfigured;
 use crate::{LeaseConfig, MemberId, Name, format_duration, lock};
 
 /// How many exchanges of others may be ahead of a heartbeat. The rest take the common session.

@@ -4,7 +4,8 @@ use tenure_core::rules::Stored;
 
 use super::layout::is_node_name;
 use crate::StoreKind;
-use crate::store::address::{Address, misconfigured};
+use crate::store::address::Address;
+use crate::store::misconfigured;
 
 const PORT: u16 = 2181;
 

@@ -22,7 +22,7 @@ async fn a_wrong_url_is_named_without_its_password() {
         ("etcd://me:hunter2@127.0.0.1:1?ssl=true", "no option 'ssl'"),
         ("etcd://127.0.0.1:1?tls=maybe", "can only be 'true'"),
         ("etcd://127.0.0.1:1?cert=a.crt", "go together"),
-        ("etcd://127.0.0.1:1?cacert=/no/such/file", "cannot read /no/such/file"),
+        ("etcd://127.0.0.1:1?cacert=/no/such/file", "cannot read cacert /no/such/file"),
     ] {
         let error = failure(Store::open(url).await);
         let text = error.to_string();

@@ -134,3 +134,27 @@ async fn another_format_and_a_damaged_record_are_named() {
     etcdctl(&server, &["put", "__tenure/store", r#"{"format":2}"#]);
     assert_fails(Store::open(&server.url()).await, StoreErrorKind::Config, "has format 2");
 }
+
+#[tokio::test]
+#[ignore = "needs etcd: run cargo xtask test"]
+async fn a_member_that_once_held_many_leases_is_indexed_again() {
+    let server = Etcd::start().unwrap();
+    let member = join(&server.url(), "a", steady()).await;
+    let stakes = || {
+        let key = format!("__tenure/clusters/default/stakes/{}", member.id());
+        let body = etcdctl(&server, &["get", "--print-value-only", &key]);
+        serde_json::from_str::<serde_json::Value>(&body).unwrap()
+    };
+    let mut guards = Vec::new();
+    for number in 0..30 {
+        guards.push(acquire(&member, &format!("job-{number}")).await);
+    }
+    assert_eq!(stakes()["overflowed"], true);
+    for guard in guards.drain(..29) {
+        guard.release().await.unwrap();
+    }
+    assert_eq!(stakes()["overflowed"], false);
+    assert!(stakes()["held"].as_array().unwrap().contains(&"job-29".into()), "{}", stakes());
+    member.cluster().declare_dead(member.id()).await.unwrap();
+    assert_eq!(keys(&server, "__tenure/clusters/default/leases/"), [""; 0]);
+}

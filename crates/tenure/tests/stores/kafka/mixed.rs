@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use tenure::{Attempt, Cluster, Error, LeaseConfig, Loss, Successor};
+use tenure::{Attempt, Cluster, Error, LeaseConfig, Loss, MemberId, Successor};
 
 use super::shared;
 use crate::support::*;
@@ -130,4 +130,25 @@ async fn whoever_ends_a_member_clears_its_records() {
     elsewhere.declare_dead(holder.id()).await.unwrap();
     shared.answers("roster cleared", |it| !it.contains(&id)).await;
     shared.answers("holder cleared", str::is_empty).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Kafka: run cargo xtask test"]
+async fn the_next_holder_clears_a_registration_that_outlived_its_member() {
+    let shared = shared();
+    let url = shared.url("outlived");
+    let (a, b) = (join(&url, "a", steady()).await, join(&url, "b", steady()).await);
+    let held = acquire(&a, "outlived").await;
+    shared.ask("candidate outlived java 600000 0");
+    shared.answers("holder outlived", |it| it.starts_with("a#")).await;
+    let holder = shared.ask("holder outlived");
+    let signature = holder.split(['@', ' ']).nth(1).unwrap();
+    shared.ask(&format!("candidate outlived dead#{}@{signature} 600000 0", MemberId::new(1)));
+    shared.ask("register outlived");
+    let waiting = b.stand_by("outlived").unwrap();
+    shared.answers("roster outlived", |it| it.contains("dead#") && it.contains("b#")).await;
+
+    held.release().await.unwrap();
+    let _held = soon("b leads", waiting.granted()).await.unwrap();
+    shared.answers("roster outlived", |it| !it.contains("dead#")).await;
 }

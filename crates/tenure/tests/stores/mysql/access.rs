@@ -12,7 +12,7 @@ use tenure_lab::{
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{acquire, failure, join, open, renews, steady};
+use crate::support::{acquire, failure, join, open, renews, steady, until};
 
 async fn refused(url: &str, kind: StoreErrorKind, words: &str) {
     let error = failure(Store::open(url).await);
@@ -33,6 +33,7 @@ async fn a_wrong_url_is_refused_without_its_password() {
         ("/db?ssl-cert=me.pem", "go together"),
         ("/db?ssl-mode=PREFERRED&ssl-cert=me.pem&ssl-key=me.key", "could ignore ssl-cert"),
         ("/db?ssl-ca=/nonexistent/ca.pem", "cannot read ssl-ca"),
+        ("/db?ssl-ca=nonexistent.pem", "/crates/tenure/nonexistent.pem"),
         ("/db?password-file=secret", "not both"),
         ("/db?socket=/nonexistent&ssl-mode=REQUIRED", "no TLS on a socket"),
         ("/db?socket=/nonexistent", "must be localhost"),
@@ -165,4 +166,18 @@ async fn a_server_without_tls_serves_only_modes_that_allow_it() {
     let name = database_name(&database);
     let url = format!("mysql://{name}:{PASSWORD}@/{name}?socket={}", socket.display());
     renews(&acquire(&join(&url, "a", steady()).await, "x").await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs MariaDB: run cargo xtask test"]
+async fn tls_is_preferred_as_soon_as_the_server_has_it() {
+    let plain = MariaDb::builder().setting("loose_auto_generate_certs", "OFF");
+    let (mut server, authority) = (plain.start().unwrap(), Authority::new().unwrap());
+    let cluster = open(&server.url()).await;
+    let findings = async || format!("{:?}", cluster.diagnose(steady()).await);
+    assert!(findings().await.contains("the server offers no TLS"));
+    server.add_tls(&authority, &authority.issue("server", &["localhost"]).unwrap()).unwrap();
+    server.stop().unwrap();
+    server.revive().unwrap();
+    until("it has TLS", async || findings().await.contains("TLS, without a check")).await;
 }

@@ -41,7 +41,10 @@ async fn a_url_that_is_wrong_is_refused_without_its_secret() {
         ("zk://127.0.0.1:1/a,127.0.0.1:2", "after the last"),
         ("zk://me@127.0.0.1:1", "one password"),
         ("zk://me:hunter2@127.0.0.1:1?password-file=x", "one password"),
-        ("zk://me@127.0.0.1:1?password-file=/no/such/file", "cannot read /no/such/file"),
+        (
+            "zk://me@127.0.0.1:1?password-file=/no/such/file",
+            "cannot read password-file /no/such/file",
+        ),
         ("zk://127.0.0.1:1?tls=true", "no option 'tls'"),
         ("zookeeper://127.0.0.1:1?password=hunter2", "no option 'password'"),
     ] {
