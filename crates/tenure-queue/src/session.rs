@@ -9,41 +9,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
-use tenure_core::Token;
-
 use crate::Destination;
 use crate::limits::{WINDOW_BYTES, WINDOW_OPERATIONS};
 use crate::protocol::{
-    Closure, Credit, Delivery, DeliveryId, Mode, Open, Operation, Outcome, Parting, QueueStatus,
-    Refusal, Reply, Request, SessionId, Subscription, SubscriptionId, Target, Verdict,
+    Closure, Credit, Delivery, DeliveryId, Mode, Open, Operation, Outcome, Parting, Reply, Request,
+    SessionId, Subscription, SubscriptionId, Target, Verdict,
 };
 
 /// A relay counts its own links below those of its client.
 const RELAY_ATTEMPT_BITS: u32 = 24;
-
-/// What a session tells its user: the broker's replies, each once.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Event {
-    /// A link is open. The user drops those of `revoked` that it has not handed on.
-    Opened {
-        /// The token of the group's owner.
-        token: Token,
-        /// Deliveries that went back to their queues meanwhile, or were settled.
-        revoked: Vec<DeliveryId>,
-    },
-    /// As [`Reply::Confirmed`].
-    Confirmed(u64),
-    /// As [`Reply::Answered`].
-    Answered(u64, Outcome),
-    /// As [`Reply::Delivery`].
-    Delivery(Delivery),
-    /// As [`Reply::Ended`].
-    Ended(SubscriptionId, Option<Refusal>),
-    /// As [`Reply::Report`].
-    Report(Vec<QueueStatus>),
-    /// The session is over.
-    Closed(Closure),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Link {
@@ -89,7 +63,7 @@ pub struct Session {
     /// asked for one at a time.
     reports: (usize, bool),
     parting: Option<Parting>,
-    events: VecDeque<Event>,
+    events: VecDeque<Reply>,
 }
 
 impl Session {
@@ -174,7 +148,7 @@ impl Session {
         self.creditors.insert(id);
     }
 
-    /// Asks for an [`Event::Report`].
+    /// Asks for an [`Reply::Report`].
     pub fn inspect(&mut self) {
         self.reports.0 += 1;
     }
@@ -201,18 +175,18 @@ impl Session {
             Reply::Opened { token, revoked } => {
                 revoked.iter().for_each(|id| _ = self.held.remove(id));
                 self.link = Link::Open;
-                self.events.push_back(Event::Opened { token, revoked });
+                self.events.push_back(Reply::Opened { token, revoked });
             }
             Reply::Confirmed(number) => self.confirm(number, None),
             Reply::Answered(number, outcome) => self.confirm(number, Some(outcome)),
             Reply::Delivery(delivery) => self.receive(delivery),
             Reply::Ended(id, cause) => {
                 self.readers.remove(&id);
-                self.events.push_back(Event::Ended(id, cause));
+                self.events.push_back(Reply::Ended(id, cause));
             }
             Reply::Report(queues) => {
                 self.reports = (self.reports.0.saturating_sub(1), false);
-                self.events.push_back(Event::Report(queues));
+                self.events.push_back(Reply::Report(queues));
             }
             Reply::Closed(closure) if closure.is_passing() => self.link = Link::Down,
             Reply::Closed(closure) => self.end(closure),
@@ -250,7 +224,7 @@ impl Session {
     }
 
     /// The next thing that happened.
-    pub fn poll_event(&mut self) -> Option<Event> {
+    pub fn poll_event(&mut self) -> Option<Reply> {
         self.events.pop_front()
     }
 
@@ -262,7 +236,7 @@ impl Session {
 
     fn end(&mut self, closure: Closure) {
         self.link = Link::Over;
-        self.events.push_back(Event::Closed(closure));
+        self.events.push_back(Reply::Closed(closure));
     }
 
     fn open(&mut self) -> Open {
@@ -306,8 +280,8 @@ impl Session {
             self.finish(operation, refused);
         }
         self.events.push_back(match outcome {
-            Some(outcome) => Event::Answered(number, outcome),
-            None => Event::Confirmed(number),
+            Some(outcome) => Reply::Answered(number, outcome),
+            None => Reply::Confirmed(number),
         });
     }
 
@@ -345,7 +319,7 @@ impl Session {
         if is_held {
             self.held.insert(delivery.id, delivery.subscription);
         }
-        self.events.push_back(Event::Delivery(delivery));
+        self.events.push_back(Reply::Delivery(delivery));
     }
 }
 

@@ -1,14 +1,20 @@
 //! The clock by which a member judges its validity.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
+use tenure_core::rules::WallTime;
 use tokio::time::Instant;
 
 use crate::{Moment, os};
 
 /// tokio's timers stand still during a suspend, so no sleep trusts them for longer than this.
 const LONGEST_NAP: Duration = Duration::from_millis(250);
+
+/// This host's wall clock, which no lease depends on.
+pub(crate) fn wall() -> WallTime {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_micros().try_into().unwrap_or(WallTime::MAX)
+}
 
 /// A monotonic clock that counts suspend.
 #[derive(Clone, Debug)]

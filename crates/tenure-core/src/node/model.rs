@@ -41,6 +41,23 @@ pub struct Rules {
 }
 
 impl Rules {
+    /// Names their first contradiction, as said of what they govern: "needs a preferred node …".
+    pub fn check(&self) -> Result<(), &'static str> {
+        Err(match &self.prefer {
+            None if self.policy == Policy::FailureRecovery => {
+                "needs a preferred node for failure-recovery"
+            }
+            None if self.failback.is_some() => "needs a preferred node to fail back to",
+            Some(node) if !self.candidates.is_empty() && !self.candidates.contains(node) => {
+                "prefers a node that is not among its candidates"
+            }
+            _ if self.policy == Policy::Manual && self.failback.is_some() => {
+                "is manual, so it cannot fail back"
+            }
+            _ => return Ok(()),
+        })
+    }
+
     /// Whether they admit the node of `report`.
     pub fn admit(&self, report: &Report) -> bool {
         (self.candidates.is_empty() || self.candidates.contains(&report.label))

@@ -183,7 +183,7 @@ impl Owner {
         let Some(spec) = stored.map(|stored| stored.spec.clone()) else { return true };
         let Some(letters) = spec.destination.dead_letters() else { return true };
         let Ok((message, _)) = self.fetch(place) else { return false };
-        let Ok(to) = self.find_or_make(&letters) else { return false };
+        let Ok(to) = self.find_or_make(&letters, |_| false) else { return false };
         let Some(stored) = self.state.lane(lane).filter(|_| !self.is_full(to)) else {
             return false;
         };
@@ -206,9 +206,13 @@ impl Owner {
         true
     }
 
-    fn find_or_make(&mut self, queue: &Destination) -> Result<QueueId, Halt> {
+    pub fn find_or_make(
+        &mut self,
+        queue: &Destination,
+        keep: impl Fn(QueueId) -> bool,
+    ) -> Result<QueueId, Halt> {
         let known = self.names.get(&QueueName::Queue(queue.clone())).copied();
-        known.map_or_else(|| self.make_queue(queue, |_| false), Ok)
+        known.map_or_else(|| self.make_queue(queue, keep), Ok)
     }
 
     fn shift(&mut self, from: Place, message: &Message, to: QueueId, headers: &[(&str, &str)]) {
@@ -270,7 +274,7 @@ impl Owner {
         let origin = origin.filter(|it: &Destination| it.dead_letters().as_ref() == Some(letters));
         let Some(origin) = origin else { return Ok(None) };
         if origin.kind() == DestinationKind::Queue {
-            return self.find_or_make(&origin).map(Some);
+            return self.find_or_make(&origin, |_| false).map(Some);
         }
         let name = message.header(ORIGINAL_SUBSCRIPTION).unwrap_or_default().to_owned();
         let names = [QueueName::Durable(name.clone()), QueueName::Shared(name)];

@@ -11,7 +11,7 @@ use super::owner::Owner;
 use crate::limits::{STORED_BYTES, TRANSACTION_SENDS};
 use crate::protocol::{DeliveryId, Posting, QueueId, Refusal, Verdict};
 use crate::selector::Candidate;
-use crate::stored::{Chunk, Digest, Entry, LaneId, QueueName, Size};
+use crate::stored::{Chunk, Digest, Entry, LaneId, Size};
 use crate::{DestinationKind, Message};
 
 /// Delays end on a multiple of this many milliseconds, so that messages can share a record.
@@ -108,9 +108,8 @@ impl Owner {
         if digest(posting).is_some_and(|digest| self.state.duplicates.contains(&digest)) {
             return Ok(());
         } else if destination.kind() != DestinationKind::Topic {
-            let known = self.names.get(&QueueName::Queue(destination.clone())).copied();
             let keep = |id| copies.iter().any(|copy| copy.1 == id);
-            let id = known.map_or_else(|| self.make_queue(destination, keep), Ok)?;
+            let id = self.find_or_make(destination, keep)?;
             copies.push((index, id));
             return Ok(());
         }

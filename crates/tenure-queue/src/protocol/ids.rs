@@ -122,7 +122,9 @@ impl fmt::Display for MessageId {
 
 impl fmt::Display for DeliveryId {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(to, "{}-{}", self.message, self.returns)
+        let mut result = Ok(());
+        self.write(|piece| result = result.and_then(|()| to.write_str(piece)));
+        result
     }
 }
 

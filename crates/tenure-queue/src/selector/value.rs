@@ -96,7 +96,7 @@ impl Number {
 }
 
 impl Relation {
-    pub fn is_equality(self) -> bool {
+    fn is_equality(self) -> bool {
         matches!(self, Self::Equal | Self::Unequal)
     }
 

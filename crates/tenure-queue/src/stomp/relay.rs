@@ -8,7 +8,7 @@ use tenure_core::Moment;
 
 use crate::Rights;
 use crate::protocol::{Closure, Open, Operation, Refusal, Reply, Request};
-use crate::session::{Event, Session};
+use crate::session::Session;
 
 /// A client whose node cannot reach the owner for this long is sent to try another.
 const CUT_OFF: Duration = Duration::from_secs(5);
@@ -75,23 +75,16 @@ impl Relay {
     }
 
     /// What to tell the client of `event`.
-    pub fn handle_event(&mut self, event: Event) -> Reply {
-        match event {
-            Event::Opened { token, revoked } => {
-                self.cut_off_since = None;
-                Reply::Opened { token, revoked }
-            }
-            Event::Confirmed(number) => Reply::Confirmed(number),
-            Event::Answered(number, outcome) => Reply::Answered(number, outcome),
-            Event::Delivery(delivery) => Reply::Delivery(delivery),
-            Event::Ended(id, cause) => Reply::Ended(id, cause),
-            Event::Report(mut queues) => {
+    pub fn handle_event(&mut self, mut event: Reply) -> Reply {
+        match &mut event {
+            Reply::Opened { .. } => self.cut_off_since = None,
+            Reply::Report(queues) => {
                 self.is_inspecting = false;
                 queues.retain(|queue| self.rights.may_see(queue));
-                Reply::Report(queues)
             }
-            Event::Closed(closure) => Reply::Closed(closure),
+            _ => {}
         }
+        event
     }
 
     /// The session's link has failed.

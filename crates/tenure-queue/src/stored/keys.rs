@@ -36,7 +36,7 @@ impl Keys {
         format!("{}{part:06}", self.checkpoint_prefix(number))
     }
 
-    pub fn chunk_prefix(&self, queue: QueueId) -> String {
+    fn chunk_prefix(&self, queue: QueueId) -> String {
         format!("{}m/{}/", self.0, queue.0)
     }
 

@@ -140,3 +140,10 @@ fn a_change_to_any_byte_of_any_record_is_reported() {
         assert!(rig.troubles.iter().any(|it| it.contains(&record.key)), "{} at {at}", record.key);
     }
 }
+
+#[test]
+fn the_id_of_a_delivery_is_shown_as_it_was_read() {
+    for text in ["7-1-4-0-2", "7-1-4-0~2"] {
+        assert_eq!(text.parse::<DeliveryId>().unwrap().to_string(), text);
+    }
+}

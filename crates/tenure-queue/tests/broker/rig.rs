@@ -9,7 +9,7 @@ use tenure_core::rules::{MemoryState, apply_records};
 use tenure_core::{Moment, Name};
 use tenure_queue::broker::{Broker, BrokerSettings, Charter, LinkId, Now};
 use tenure_queue::protocol::*;
-use tenure_queue::session::{Event, Session};
+use tenure_queue::session::Session;
 use tenure_queue::{Attributes, Destination, Group, Message};
 
 pub const START: u64 = 1_800_000_000_000;
@@ -341,16 +341,16 @@ impl Client {
         self.session.handle_reply(reply);
         while let Some(event) = self.session.poll_event() {
             match event {
-                Event::Opened { revoked, .. } => self.revoked.extend(revoked),
-                Event::Confirmed(number) => self.heard = number,
-                Event::Answered(number, outcome) => {
+                Reply::Opened { revoked, .. } => self.revoked.extend(revoked),
+                Reply::Confirmed(number) => self.heard = number,
+                Reply::Answered(number, outcome) => {
                     self.heard = number;
                     self.outcomes.insert(number, outcome);
                 }
-                Event::Delivery(delivery) => self.deliveries.push(delivery),
-                Event::Ended(_, cause) => self.ended.push(cause),
-                Event::Report(_) => {}
-                Event::Closed(closure) => self.closed = Some(closure),
+                Reply::Delivery(delivery) => self.deliveries.push(delivery),
+                Reply::Ended(_, cause) => self.ended.push(cause),
+                Reply::Report(_) => {}
+                Reply::Closed(closure) => self.closed = Some(closure),
             }
         }
     }

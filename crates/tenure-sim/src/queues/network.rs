@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tenure_queue::broker::LinkId;
 use tenure_queue::protocol::{Reply, Request};
-use tenure_queue::session::{Event, Session};
+use tenure_queue::session::Session;
 
 use super::Scene;
 use super::owners::Owners;
@@ -122,14 +122,8 @@ impl Network {
             }
             for event in line.step(scene, self, owners.host()) {
                 let reply = match event {
-                    Event::Opened { .. } if std::mem::replace(&mut has_opened, true) => continue,
-                    Event::Opened { token, revoked } => Reply::Opened { token, revoked },
-                    Event::Confirmed(number) => Reply::Confirmed(number),
-                    Event::Answered(number, outcome) => Reply::Answered(number, outcome),
-                    Event::Delivery(delivery) => Reply::Delivery(delivery),
-                    Event::Ended(id, cause) => Reply::Ended(id, cause),
-                    Event::Report(queues) => Reply::Report(queues),
-                    Event::Closed(closure) => Reply::Closed(closure),
+                    Reply::Opened { .. } if std::mem::replace(&mut has_opened, true) => continue,
+                    reply => reply,
                 };
                 self.reply(scene, id, reply);
             }
@@ -157,7 +151,7 @@ impl Line {
         scene: &mut Scene,
         network: &mut Network,
         host: Option<Host>,
-    ) -> Vec<Event> {
+    ) -> Vec<Reply> {
         if let (None, Some(host), true) = (self.link, host, self.away_until <= scene.now) {
             network.last += 1;
             let (requests, replies, ends) = Default::default();

@@ -4,10 +4,10 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use tenure_queue::protocol::{
-    Credit, Delivery, Mode, Operation, Outcome, Parting, Posting, Refusal, SessionId, Subscription,
-    SubscriptionId, Transaction, Verdict,
+    Credit, Delivery, Mode, Operation, Outcome, Parting, Posting, Refusal, Reply, SessionId,
+    Subscription, SubscriptionId, Transaction, Verdict,
 };
-use tenure_queue::session::{Event, Session};
+use tenure_queue::session::Session;
 use tenure_queue::{Attributes, Destination, Message};
 
 use super::audit::body;
@@ -211,12 +211,12 @@ impl Program {
         self.unanswered.push_back(Promise { number, sends, acknowledges });
     }
 
-    fn hear(&mut self, scene: &mut Scene, event: Event) {
+    fn hear(&mut self, scene: &mut Scene, event: Reply) {
         match event {
-            Event::Delivery(delivery) => self.prefetched.push_back(delivery),
-            Event::Confirmed(number) => self.answer(scene, number, None),
-            Event::Answered(number, outcome) => self.answer(scene, number, Some(outcome)),
-            Event::Opened { revoked, .. } => {
+            Reply::Delivery(delivery) => self.prefetched.push_back(delivery),
+            Reply::Confirmed(number) => self.answer(scene, number, None),
+            Reply::Answered(number, outcome) => self.answer(scene, number, Some(outcome)),
+            Reply::Opened { revoked, .. } => {
                 if !self.in_hand.is_empty() {
                     scene.count("replays with an open transaction");
                 }

@@ -4,6 +4,7 @@ use tenure_core::cron::{JobOrder, Prepared, Refusal, Replica};
 use tenure_core::node::{Event, EventKind, keys};
 
 use super::{Cancelled, CrontabVersion, Listing, RunRecord, Survey, Timestamp};
+use crate::clock::wall;
 use crate::node::Controller;
 use crate::records::{Answer, Commit, Request};
 use crate::{Cluster, Error, Name, Result, StoreError, StoreErrorKind};
@@ -103,7 +104,7 @@ impl Cron {
         let mut replica = self.read().await?;
         for _ in 0..ORDER_ATTEMPTS {
             let (mut commit, result) = prepare(&replica)?;
-            let event = Event::new(crate::node::wall(), EventKind::Ordered, subject, what);
+            let event = Event::new(wall(), EventKind::Ordered, subject, what);
             keys::announce(&mut commit.writes, [&Event { by: Some(by.clone()), ..event }]);
             if let Answer::Committed(_) = self.cluster().records(Request::Commit(commit)).await? {
                 return Ok(result);

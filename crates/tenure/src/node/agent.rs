@@ -13,8 +13,8 @@ use tokio::sync::{Notify, watch};
 
 use super::{
     ComponentState, Controller, Ending, Event, NodeId, NodeState, Overview, Service, Stop, send,
-    wall,
 };
+use crate::clock::wall;
 use crate::records::Answer;
 use crate::{
     Error, Escaped, Guard, Measurement, Member, Moment, Name, Result, StoreError, Token, lock,

@@ -5,7 +5,8 @@ use std::time::Duration;
 use tenure_core::node::keys;
 use tokio::sync::broadcast::{self, error::TryRecvError};
 
-use super::{Event, EventKind, wall};
+use super::{Event, EventKind};
+use crate::clock::wall;
 use crate::{Cluster, Measurement, Member, Name, Result, Term, Token, format_duration};
 
 /// The work that a grant starts goes first.

@@ -10,7 +10,8 @@ use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 use super::agent::Core;
-use super::{NodeId, send, wall};
+use super::{NodeId, send};
+use crate::clock::wall;
 use crate::{Member, Moment, Standby, Term};
 
 /// What a watch has found.

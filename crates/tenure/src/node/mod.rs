@@ -40,11 +40,11 @@ mod queues;
 mod service;
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
 pub use async_trait::async_trait;
 pub use tenure_core::node::keys::RESERVED;
-use tenure_core::node::{Agent, Outgoing, Phase, keys};
+use tenure_core::node::{Agent, Outgoing, Phase};
 pub use tenure_core::node::{
     ComponentState, ComponentStatus, Entry, Event, EventKind, NodeId, NodeState, NodeStatus, Order,
     OrderError, Overview, Policy, Progress, Restarts, Rules, ServiceState, ServiceStatus,
@@ -182,11 +182,6 @@ impl NodeHandle {
         self.0.service_names()
     }
 
-    /// Whether it holds the cluster token.
-    pub fn is_coordinator(&self) -> bool {
-        self.member().remaining(keys::coordinator_lease()).is_some()
-    }
-
     /// Resolves when an operator asks this node to stop. Dropping the future has no effect.
     pub async fn stop_requested(&self) {
         self.0.until(Agent::is_stop_requested).await;
@@ -196,11 +191,6 @@ impl NodeHandle {
     pub async fn ping(&self) {
         self.0.ping().await;
     }
-}
-
-pub(crate) fn wall() -> i64 {
-    let since = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    since.as_micros().try_into().unwrap_or(i64::MAX)
 }
 
 pub(crate) async fn send(cluster: &Cluster, outgoing: Outgoing) -> Result<Answer, StoreError> {

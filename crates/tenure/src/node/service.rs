@@ -10,7 +10,7 @@ use tenure_core::node::keys;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::{Policy, Restarts, Rules, async_trait};
+use super::{Restarts, Rules, async_trait};
 use crate::supervise::Health;
 use crate::{Error, Name, Result, Term};
 
@@ -123,21 +123,10 @@ impl Service {
 
     /// Sets where it may run. Refuses rules under which it never would, or that contradict themselves.
     pub fn rules(self, rules: Rules) -> Result<Self> {
-        let Rules { policy, prefer, candidates, failback, .. } = &rules;
-        let flaw = match prefer {
-            None if *policy == Policy::FailureRecovery => {
-                "needs a preferred node for failure-recovery"
-            }
-            None if failback.is_some() => "needs a preferred node to fail back to",
-            Some(node) if !candidates.is_empty() && !candidates.contains(node) => {
-                "prefers a node that is not among its candidates"
-            }
-            _ if *policy == Policy::Manual && failback.is_some() => {
-                "is manual, so it cannot fail back"
-            }
-            _ => return Ok(Self { rules, ..self }),
-        };
-        Err(Error::Service(self.name, flaw))
+        match rules.check() {
+            Ok(()) => Ok(Self { rules, ..self }),
+            Err(flaw) => Err(Error::Service(self.name, flaw)),
+        }
     }
 
     /// Sets how it is restarted when it fails.

@@ -4,7 +4,7 @@ use std::task::{Context, Poll, ready};
 
 use futures_util::future::BoxFuture;
 use tenure_queue::protocol::{Reply, Request};
-use tenure_queue::session::{Event, Session};
+use tenure_queue::session::Session;
 use tokio::sync::mpsc;
 
 /// The session's end of a way to a broker. Windows and credit bound what is in it.
@@ -25,10 +25,10 @@ pub type Dial<E> = Box<dyn FnMut(u32) -> BoxFuture<'static, Result<Link, E>> + S
 
 /// What a [`Carrier`] has to say.
 pub enum Carried<E> {
-    Event(Event),
+    Event(Reply),
     /// A link that was open has failed, and another is being dialled.
     Interrupted,
-    /// No link can be had. This, or [`Event::Closed`], is the last.
+    /// No link can be had. This, or [`Reply::Closed`], is the last.
     Failed(E),
 }
 
@@ -66,8 +66,8 @@ impl<E> Carrier<E> {
         loop {
             if let Some(event) = self.session.poll_event() {
                 match (&event, &mut self.way) {
-                    (Event::Closed(_), way) => *way = Way::Over,
-                    (Event::Opened { .. }, Way::Linked { was_open, .. }) => *was_open = true,
+                    (Reply::Closed(_), way) => *way = Way::Over,
+                    (Reply::Opened { .. }, Way::Linked { was_open, .. }) => *was_open = true,
                     _ => {}
                 }
                 return Poll::Ready(Carried::Event(event));

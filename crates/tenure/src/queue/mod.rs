@@ -12,6 +12,7 @@ pub use tenure_queue::{
     Attributes, Destination, DestinationError, DestinationKind, Group, Message, MessageError,
     Priority, limits,
 };
+use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::client::{
     Browser, Client, ClientError, ClientEvent, ClientEvents, ClientOptions, Confirmation, Consumer,
@@ -19,3 +20,8 @@ pub use self::client::{
 };
 pub use self::dial::{Access, Choice, Credentials, DialError, DialErrorKind, Policy, Tls, host_of};
 pub use self::groups::{BrokerSettings, GroupOptions, Seat, Server, Topology, group_lease};
+
+/// A connection, with TLS or without.
+trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}

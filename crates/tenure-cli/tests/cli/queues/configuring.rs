@@ -59,7 +59,7 @@ fn a_mistake_is_named_with_its_line_and_without_the_password() {
         ("[queues.'a b']".to_owned(), ":1: queues"),
         ("[queues.eu]\nmax_bytes = '1 parsec'".to_owned(), ":2: queues.eu.max_bytes: write a"),
         ("[queues.eu]\ndelivery_limit = 0".to_owned(), ":1: queues.eu: delivery_limit is above"),
-        ("[queues.eu]\nfailback = true".to_owned(), ":1: queues.eu: failback needs"),
+        ("[queues.eu]\nfailback = true".to_owned(), ":1: queues.eu: needs a preferred node"),
     ] {
         site.write(CONFIG, config);
         let refused = site.broker("a").finish().refuses(2, &format!("config.toml{complaint}"));

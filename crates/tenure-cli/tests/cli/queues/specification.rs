@@ -209,7 +209,8 @@ fn a_bad_frame_gets_an_error_that_names_it_and_closes_only_its_connection() {
     ] {
         let mut client = node.client();
         client.write(frame("SEND|destination:/queue/before|receipt:r", "") + &frame(&head, ""));
-        client.receipt("r").error(complaint);
+        let error = client.receipt("r").error(complaint);
+        assert_eq!(error["message"].matches(complaint).count(), 1, "{:?}", error.headers);
     }
     bystander.consume("/queue/q").send("/queue/q", "only").message("only");
 }

@@ -15,7 +15,7 @@ pub(super) enum Fault {
     Destination(#[from] DestinationError),
     #[error(transparent)]
     Refused(#[from] Refusal),
-    #[error("the selector is not valid: {0}")]
+    #[error(transparent)]
     Selector(#[from] SelectorError),
     #[error("group {0}: {1}")]
     Session(Group, String),

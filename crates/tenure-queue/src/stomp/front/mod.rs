@@ -25,8 +25,8 @@ use self::sending::Transactions;
 use super::headers::LastDestination;
 use super::{Frame, Version};
 use crate::limits::NAME_BYTES;
-use crate::protocol::{Closure, Outcome, Parting, SubscriptionId, Verdict};
-use crate::session::{Event, Session};
+use crate::protocol::{Closure, Outcome, Parting, Reply, SubscriptionId, Verdict};
+use crate::session::Session;
 use crate::{Destination, Group, Rights};
 
 /// The most groups that one connection uses.
@@ -137,27 +137,27 @@ impl Front {
     }
 
     /// Takes what the session of `lane` has to tell.
-    pub fn handle_event(&mut self, lane: usize, event: Event, out: &mut Vec<u8>) {
+    pub fn handle_event(&mut self, lane: usize, event: Reply, out: &mut Vec<u8>) {
         let version = self.visitor.version;
         match event {
-            Event::Delivery(delivery) => return self.lanes[lane].deliver(&delivery, version, out),
+            Reply::Delivery(delivery) => return self.lanes[lane].deliver(&delivery, version, out),
             // A revoked delivery stays on the books until the client settles it, to no effect.
-            Event::Opened { .. } | Event::Report(_) => {}
-            Event::Answered(number, Outcome::Refused(refusal)) => {
+            Reply::Opened { .. } | Reply::Report(_) => {}
+            Reply::Answered(number, Outcome::Refused(refusal)) => {
                 if self.lanes[lane].minds(number, refusal) {
                     self.refuse(lane, number, Fault::Refused(refusal));
                 }
                 self.lanes[lane].confirm(number);
             }
-            Event::Confirmed(number) | Event::Answered(number, _) => {
+            Reply::Confirmed(number) | Reply::Answered(number, _) => {
                 self.lanes[lane].confirm(number);
             }
-            Event::Ended(id, None) => self.lanes[lane].end_browser(id, version, out),
-            Event::Ended(_, Some(refusal)) => self.fail(Fault::Refused(refusal), None),
-            Event::Closed(Closure::Done) if self.ending.is_some() => {
+            Reply::Ended(id, None) => self.lanes[lane].end_browser(id, version, out),
+            Reply::Ended(_, Some(refusal)) => self.fail(Fault::Refused(refusal), None),
+            Reply::Closed(Closure::Done) if self.ending.is_some() => {
                 self.lanes[lane].is_closed = true;
             }
-            Event::Closed(closure) => self.handle_failure(lane, &closure.to_string(), out),
+            Reply::Closed(closure) => self.handle_failure(lane, &closure.to_string(), out),
         }
         self.answer(out);
     }

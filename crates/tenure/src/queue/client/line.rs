@@ -9,10 +9,10 @@ use std::time::Duration;
 
 use tenure_queue::Group;
 use tenure_queue::protocol::{
-    Closure, Delivery, DeliveryId, Operation, Parting, SessionId, Subscription, SubscriptionId,
-    Verdict,
+    Closure, Delivery, DeliveryId, Operation, Parting, Reply, SessionId, Subscription,
+    SubscriptionId, Verdict,
 };
-use tenure_queue::session::{Event, Session};
+use tenure_queue::session::Session;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, Sleep, sleep};
 
@@ -301,21 +301,21 @@ impl State {
 
     fn handle(&mut self, carried: Carried<DialError>) {
         match carried {
-            Carried::Event(Event::Delivery(it)) => match self.inboxes.get_mut(&it.subscription) {
+            Carried::Event(Reply::Delivery(it)) => match self.inboxes.get_mut(&it.subscription) {
                 Some(inbox) => inbox.handle_delivery(it),
                 None => drop(self.calls.push(Job::Settle(Verdict::Unseen, it.id), None)),
             },
-            Carried::Event(Event::Confirmed(number)) => self.calls.handle_answer(number, None),
-            Carried::Event(Event::Answered(number, outcome)) => {
+            Carried::Event(Reply::Confirmed(number)) => self.calls.handle_answer(number, None),
+            Carried::Event(Reply::Answered(number, outcome)) => {
                 self.calls.handle_answer(number, Some(outcome));
             }
-            Carried::Event(Event::Report(queues)) => self.calls.handle_report(queues),
-            Carried::Event(Event::Ended(id, cause)) => {
+            Carried::Event(Reply::Report(queues)) => self.calls.handle_report(queues),
+            Carried::Event(Reply::Ended(id, cause)) => {
                 self.inboxes.get_mut(&id).into_iter().for_each(|inbox| inbox.handle_end(cause));
             }
-            Carried::Event(Event::Opened { token, revoked }) => self.handle_opened(token, revoked),
-            Carried::Event(Event::Closed(Closure::Done)) => self.end(ClientError::Closed),
-            Carried::Event(Event::Closed(closure)) => self.end(ClientError::Ended(closure)),
+            Carried::Event(Reply::Opened { token, revoked }) => self.handle_opened(token, revoked),
+            Carried::Event(Reply::Closed(Closure::Done)) => self.end(ClientError::Closed),
+            Carried::Event(Reply::Closed(closure)) => self.end(ClientError::Ended(closure)),
             Carried::Failed(error) => self.end(error.into()),
             Carried::Interrupted => {
                 self.interrupted_at = Some(Instant::now());

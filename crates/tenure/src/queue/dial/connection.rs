@@ -19,6 +19,7 @@ use tokio_rustls::TlsConnector;
 
 use super::DialErrorKind::{self, Refused, Unfit, Unreachable};
 use super::{Access, Credentials, DialError, host_of};
+use crate::queue::Stream;
 use crate::{format_duration, random};
 
 /// From the first packet to CONNECTED.
@@ -27,10 +28,6 @@ const MISSED_BEATS: u32 = 3;
 const READ_BYTES: usize = 64 << 10;
 /// A write takes no more requests once it has this much, and its buffer keeps twice as much at most.
 const WRITE_BYTES: usize = 128 << 10;
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 /// A connection that is ready for a session's opening.
 pub(super) struct Connection {

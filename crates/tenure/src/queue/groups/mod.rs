@@ -23,7 +23,7 @@ use self::serving::{Door, Visit};
 pub use self::topology::{Seat, Server, Topology, group_lease};
 use super::carrier::{self, Link};
 use super::{Group, QueueStatus};
-use crate::node::{NodeHandle, Rules};
+use crate::node::{NodeHandle, Policy, Rules};
 use crate::{Result, lock};
 
 /// The pause before another look for an owner grows by this with each look, up to the longest.
@@ -51,14 +51,8 @@ impl GroupOptions {
 
     /// Names the first rule that these options break.
     pub fn check(&self) -> Result<(), &'static str> {
-        let Rules { prefer, candidates, failback, .. } = &self.rules;
-        match prefer {
-            None if failback.is_some() => Err("failback needs a preferred node"),
-            Some(node) if !candidates.is_empty() && !candidates.contains(node) => {
-                Err("the preferred node is not among the candidates")
-            }
-            _ => self.settings.check(),
-        }
+        Rules { policy: Policy::ExactlyOnce, ..self.rules.clone() }.check()?;
+        self.settings.check()
     }
 }
 

@@ -12,6 +12,7 @@ use tenure_queue::protocol::{Reply, Request};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::Term;
+use crate::clock::wall;
 use crate::node::{self, NodeHandle};
 use crate::queue::QueueStatus;
 use crate::queue::carrier::FarEnd;
@@ -48,7 +49,7 @@ pub async fn serve(
 ) -> Option<Ending> {
     let (cluster, group) = (node.member().cluster(), charter.group.clone());
     let clock = &cluster.store.clock;
-    let now = || Now { moment: clock.now(), wall: node::wall().max(0) as u64 / 1000 };
+    let now = || Now { moment: clock.now(), wall: wall().max(0) as u64 / 1000 };
     let (mut broker, mut nudges) = (Broker::new(charter), node.member().nudges());
     let (mut inputs, mut outlets, mut links) = (SelectAll::new(), Outlets::default(), 0);
     let (mut resignation, mut lost) = (pin!(resignation.fuse()), pin!(term.lost()));

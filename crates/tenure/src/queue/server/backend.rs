@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{FutureExt, StreamExt, TryFutureExt};
 use tenure_queue::Group;
-use tenure_queue::protocol::{Closure, Parting, QueueStatus, SessionId};
-use tenure_queue::session::{Event, Session};
+use tenure_queue::protocol::{Closure, Parting, QueueStatus, Reply, SessionId};
+use tenure_queue::session::Session;
 use tenure_queue::stomp::resuming::Servers;
 
 use super::Shared;
@@ -143,11 +143,11 @@ impl Entry {
         let mut report = None;
         loop {
             match poll_fn(|context| carrier.poll_next(context)).await {
-                Carried::Event(Event::Report(queues)) => {
+                Carried::Event(Reply::Report(queues)) => {
                     report = Some(queues);
                     carrier.session.close(Parting::Orderly);
                 }
-                Carried::Event(Event::Closed(_)) | Carried::Failed(_) => return report,
+                Carried::Event(Reply::Closed(_)) | Carried::Failed(_) => return report,
                 Carried::Event(_) | Carried::Interrupted => {}
             }
         }

@@ -10,7 +10,7 @@ use futures_util::{SinkExt, StreamExt};
 use tenure_queue::limits::BODY_BYTES;
 use tenure_queue::stomp::front::write_error;
 use tenure_queue::stomp::{Decoder, HEAD_BYTES, Version, first_length};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::tungstenite::handshake::server::{ErrorResponse, Request, Response};
@@ -21,16 +21,13 @@ use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{WebSocketStream, accept_hdr_async_with_config};
 
 use super::Admission;
+use crate::queue::Stream;
 
 const READ_BYTES: usize = 64 << 10;
 const TLS_HANDSHAKE: u8 = 0x16;
 /// Finds out the vanished clients that agreed to no heart-beats.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 const SUBPROTOCOLS: [&str; 4] = ["v12.stomp", "v11.stomp", "v10.stomp", "stomp"];
-
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
-
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 type Socket = BufReader<Box<dyn Stream>>;
 
