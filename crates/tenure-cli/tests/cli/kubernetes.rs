@@ -11,7 +11,7 @@ use tenure_lab::{Elector, KubeApi};
 
 use crate::harness::{LONG, Launch, SHORT, Site, TENURE, until};
 
-const MANUAL: &str = include_str!("../../../../docs/stores/kubernetes.md");
+const EXAMPLE: &str = include_str!("../../../../examples/kubernetes.yaml");
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// A server takes seconds to start, so these share one.
@@ -20,10 +20,11 @@ const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 fn on_kubernetes() {
     let api = &KubeApi::start().unwrap();
     type Case = fn(&KubeApi, &str);
-    let cases: [(&str, Case); 4] = [
+    let cases: [(&str, Case); 5] = [
         ("kills", leadership_passes_to_client_go_and_back_on_a_kill),
         ("freeze", client_go_waits_out_a_frozen_holder),
-        ("pod", a_pod_needs_only_the_role_in_the_manual_and_follows_its_token),
+        ("pod", a_pod_needs_only_the_role_in_the_example_and_follows_its_token),
+        ("example", the_deployment_in_the_example_fails_over),
         ("files", kubeconfigs_are_found_as_kubectl_finds_them),
     ];
     std::thread::scope(|scope| {
@@ -107,17 +108,45 @@ fn in_a_pod(site: &Site, api: &KubeApi, words: &str) -> Launch {
     pod.arg(TENURE).words(words)
 }
 
-fn a_pod_needs_only_the_role_in_the_manual_and_follows_its_token(api: &KubeApi, namespace: &str) {
-    let manifests = MANUAL.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    let manifests: Vec<_> = manifests.split("---\n").collect();
-    manifests.iter().for_each(|manifest| api.create(namespace, manifest).unwrap());
+/// Applies the example, and returns a site that has its service account.
+fn apply_the_example(api: &KubeApi, namespace: &str) -> Site {
+    EXAMPLE.split("---\n").for_each(|manifest| api.create(namespace, manifest).unwrap());
     let site = Site::on("kubernetes://");
-    let old = api.service_account_token(namespace, "tenure").unwrap();
-    site.write("account/token", &old);
+    site.write("account/token", api.service_account_token(namespace, "tenure").unwrap());
     site.write("account/namespace", namespace);
     site.write("account/ca.crt", fs::read(api.ca_file()).unwrap());
+    until("the role is in force", || in_a_pod(&site, api, "leases").finish().status == Some(0));
+    site
+}
+
+/// The lab has no kubelet, so this starts what the stored Deployment says.
+fn the_deployment_in_the_example_fails_over(api: &KubeApi, namespace: &str) {
+    let site = apply_the_example(api, namespace);
+    let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments/report");
+    // The server drops a misspelt field unless it is told to be strict.
+    let strictly = format!("{path}?dryRun=All&fieldValidation=Strict");
+    api.request("PUT", &strictly, EXAMPLE.rsplit("---\n").next().unwrap()).unwrap();
+    let stored: Value = serde_json::from_str(&api.request("GET", &path, "").unwrap()).unwrap();
+    let pod = &stored["spec"]["template"]["spec"];
+    assert_eq!(pod["serviceAccountName"], "tenure");
+    let start = |label| {
+        let arguments = pod["containers"][0]["args"].as_array().unwrap();
+        let launch = in_a_pod(&site, api, "").without("TENURE_STORE").label(label);
+        arguments.iter().fold(launch, |launch, it| launch.arg(it.as_str().unwrap())).start()
+    };
+    let a = start("a");
+    until("a reports", || a.stdout().contains("reporting with token"));
+    let b = start("b");
+    b.logged("waiting for 'report'");
+    assert_eq!(b.stdout(), "");
+    a.signal(Signal::TERM);
+    until("b reports", || b.stdout().contains("reporting with token"));
+}
+
+fn a_pod_needs_only_the_role_in_the_example_and_follows_its_token(api: &KubeApi, namespace: &str) {
+    let site = apply_the_example(api, namespace);
+    let old = site.read("account/token");
     let tenure = |words| in_a_pod(&site, api, words);
-    until("the role is in force", || tenure("leases").finish().status == Some(0));
 
     let doctor = tenure("doctor --ttl 2m").finish().exits(0).stdout;
     assert!(doctor.contains("service account") && doctor.contains("may do all"), "{doctor}");
@@ -132,7 +161,7 @@ fn a_pod_needs_only_the_role_in_the_manual_and_follows_its_token(api: &KubeApi, 
     // A new account of the same name voids the tokens of the old.
     let account = format!("/api/v1/namespaces/{namespace}/serviceaccounts/tenure");
     api.request("DELETE", &account, "").unwrap();
-    api.create(namespace, manifests[0]).unwrap();
+    api.create(namespace, EXAMPLE.split("---\n").next().unwrap()).unwrap();
     site.write("account/token", api.service_account_token(namespace, "tenure").unwrap());
     until("the old token is void", || {
         std::thread::sleep(Duration::from_millis(500));

@@ -1,3 +1,4 @@
+# shellcheck shell=sh disable=SC3045
 # What every supervised script starts with. WHO is its member's label.
 ulimit -c 0
 
