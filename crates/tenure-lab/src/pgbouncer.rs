@@ -15,7 +15,7 @@ pub struct PgBouncer {
     url: String,
     _server: Server,
     _port: Port,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl PgBouncer {
@@ -33,7 +33,7 @@ impl PgBouncer {
                 "[pgbouncer]",
                 "listen_addr = 127.0.0.1",
                 &format!("listen_port = {port}"),
-                "unix_socket_dir =",
+                &format!("unix_socket_dir = {}", folder.path().display()),
                 "auth_type = md5",
                 &format!("auth_file = {}", users.display()),
                 "pool_mode = transaction",
@@ -51,11 +51,16 @@ impl PgBouncer {
             Ok(server)
         })?;
         let url = format!("postgres://{owner}:{PASSWORD}@127.0.0.1:{}/{name}", port.number);
-        Ok(Self { url, _server: server, _port: port, _folder: folder })
+        Ok(Self { url, _server: server, _port: port, folder })
     }
 
     /// The owner's URL for the database, through the pooler.
     pub fn url(&self) -> String {
         self.url.clone()
+    }
+
+    /// The folder with the pooler's Unix socket.
+    pub fn socket_folder(&self) -> &Path {
+        self.folder.path()
     }
 }

@@ -1,7 +1,7 @@
 //! The seeded simulator, the model check and the history checker.
 //!
 //! The simulator and the model both run the production machines of `tenure-core`. See
-//! `docs/simulation.md`.
+//! `docs/contributing/simulation.md`.
 
 mod clock;
 pub mod history;

@@ -89,10 +89,16 @@ fn random_id() -> MemberId {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/reference/library.md")]
+#[doc = include_str!("../../../docs/reference/nodes.md")]
 #[doc = include_str!("../../../README.md")]
 struct ManualCompiles;
 
 #[cfg(all(doctest, feature = "queues"))]
-#[doc = include_str!("../../../docs/client.md")]
+#[doc = include_str!("../../../docs/reference/client.md")]
 struct ClientManualCompiles;
+
+#[cfg(all(doctest, feature = "conformance", feature = "kafka"))]
+#[doc = include_str!("../../../docs/contributing/README.md")]
+#[doc = include_str!("../../../docs/stores/kafka.md")]
+struct StoreManualsCompile;

@@ -1,4 +1,4 @@
-//! The fault lab. docs/fault-lab.md has the method.
+//! The fault lab. docs/contributing/fault-lab.md has the method.
 //!
 //! A [`Workload`] says what to run and judges what came of it. The rest knows only of hosts, of
 //! `tenure` processes on them, and of faults.

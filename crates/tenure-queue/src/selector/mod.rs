@@ -1,7 +1,7 @@
 //! Conditions on a message's headers: the message selectors of Jakarta Messaging.
 //!
 //! The words of a selector are Java's and its grammar is SQL's. So `tokens` reads the words, a SQL
-//! parser arranges them, and `syntax` keeps what a selector may have. docs/selectors.md has the
+//! parser arranges them, and `syntax` keeps what a selector may have. docs/reference/selectors.md has the
 //! rules.
 
 mod expression;

@@ -3,6 +3,7 @@
 //! No test asserts a speed. A member that must not lapse gets [`LONG`], which outlasts every wait,
 //! so a successor that starts at all did not wait for a lapse.
 
+mod isolation;
 mod journal;
 mod launch;
 mod process;
@@ -13,6 +14,7 @@ mod tls;
 
 use std::time::Duration;
 
+pub use self::isolation::{ISOLATED, by_socket};
 pub use self::journal::Run;
 pub use self::launch::Launch;
 pub use self::process::{Finished, Process, is_alive, is_stopped, parent_of, signal};

@@ -1,5 +1,5 @@
 //! The [protocol](crate::protocol) in STOMP 1.2, for clients that resume their sessions and for
-//! nodes among themselves. `docs/protocol.md` describes it.
+//! nodes among themselves. `docs/reference/protocol.md` describes it.
 
 mod greeting;
 mod read_request;

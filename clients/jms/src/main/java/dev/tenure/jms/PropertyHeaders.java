@@ -8,7 +8,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
-/** How properties travel as plain headers. docs/selectors.md has the rules, which the broker shares. */
+/** How properties travel as plain headers. docs/reference/selectors.md has the rules, which the broker shares. */
 final class PropertyHeaders {
     static final String TYPES = "JMS_TenureTypes";
     static final String GROUP = "JMSXGroupID";

@@ -29,7 +29,7 @@ public final class TenureConnectionFactory
     /**
      * Reads the URL, and does not yet connect.
      *
-     * @param url {@code tenure://HOST:PORT,HOST:PORT?OPTION=VALUE&OPTION=VALUE}; docs/jms.md lists the options
+     * @param url {@code tenure://HOST:PORT,HOST:PORT?OPTION=VALUE&OPTION=VALUE}; docs/reference/jms.md lists the options
      * @throws IllegalArgumentException if it has a bad value or an unknown option
      */
     public TenureConnectionFactory(String url) {

@@ -104,7 +104,7 @@ class InteropTest extends OnOneNode {
 
     @Test
     void theExampleInTheManualRuns(@TempDir Path folder) throws Exception {
-        String manual = Files.readString(Path.of("../../docs/jms.md"));
+        String manual = Files.readString(Path.of("../../docs/reference/jms.md"));
         Path source = Files.writeString(folder.resolve("Orders.java"), block(manual, "java"));
         String java = Path.of(System.getProperty("java.home"), "bin", "java").toString();
         ProcessBuilder example = new ProcessBuilder(
