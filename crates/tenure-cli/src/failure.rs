@@ -42,6 +42,10 @@ impl Failure {
         Self { status, message: None }
     }
 
+    pub fn is_outage(&self) -> bool {
+        self.status == UNREACHABLE
+    }
+
     pub fn report(self) -> u8 {
         if let Some(message) = self.message {
             log::failure(&message);
@@ -80,8 +84,26 @@ impl From<Error> for Failure {
             Error::Lost(..) => LOST,
             _ => OTHER,
         };
-        Self::new(status, error)
+        match next_step(&error) {
+            Some(step) => Self::new(status, format!("{error}; {step}")),
+            None => Self::new(status, error),
+        }
     }
+}
+
+/// What to try, where the library cannot say since the answer is a command.
+fn next_step(error: &Error) -> Option<&'static str> {
+    Some(match error {
+        Error::NotHeld(_) => "`tenure leases` lists what is held",
+        Error::NoStandby(_) => "start one, or move a node's service with `tenure service move`",
+        Error::NoSuchStandby(..) => "`tenure leases` lists its standbys",
+        Error::NoSuchJob(_) => "`tenure cron list` lists them",
+        Error::NoCrontab(_) => "`tenure cron list` shows the nodes that have one",
+        Error::Order(OrderError::CannotTake(..) | OrderError::NowhereElse(_)) => {
+            "`tenure status` shows the nodes"
+        }
+        _ => return None,
+    })
 }
 
 impl From<io::Error> for Failure {

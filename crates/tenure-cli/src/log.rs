@@ -1,16 +1,20 @@
 //! Lines on stderr. A thread of their own writes them, so that a stalled reader stalls no lease.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, SyncSender};
 use std::time::{Duration, SystemTime};
 
+use clap::builder::styling::{AnsiColor, Style};
 use tenure::Escaped;
+
+use crate::output::style_on;
 
 /// Lines past this many unwritten ones are dropped.
 const BACKLOG: usize = 256;
+pub const SLOW: Duration = Duration::from_secs(1);
 
 static QUIET: AtomicBool = AtomicBool::new(false);
 static WRITER: OnceLock<SyncSender<Entry>> = OnceLock::new();
@@ -31,18 +35,44 @@ pub fn is_quiet() -> bool {
 /// Progress, which `--quiet` leaves out.
 pub fn info(message: impl Display) {
     if !is_quiet() {
-        warn(message);
+        stamped(Style::new(), message);
+    }
+}
+
+/// Progress that only a person needs. Under cron, any output becomes mail.
+pub fn hint(message: impl Display) {
+    if io::stderr().is_terminal() {
+        info(message);
     }
 }
 
 pub fn warn(message: impl Display) {
+    stamped(style_on(&io::stderr(), AnsiColor::Yellow.on_default()), message);
+}
+
+/// Awaits `work`. If that takes long enough to be wondered at, `explain` runs beside it.
+pub async fn if_slow<T>(work: impl Future<Output = T>, explain: impl Future<Output = ()>) -> T {
+    let explain = async {
+        tokio::time::sleep(SLOW).await;
+        explain.await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        biased;
+        result = work => result,
+        never = explain => never,
+    }
+}
+
+fn stamped(style: Style, message: impl Display) {
     let now = humantime::format_rfc3339_millis(SystemTime::now());
-    write(format!("{now} tenure: {}\n", Escaped(&message.to_string())));
+    write(format!("{now} {style}tenure:{style:#} {}\n", Escaped(&message.to_string())));
 }
 
 /// Why the program is about to exit.
 pub fn failure(message: &str) {
-    write(format!("tenure: {}\n", Escaped(message)));
+    let style = style_on(&io::stderr(), AnsiColor::Red.on_default().bold());
+    write(format!("{style}tenure:{style:#} {}\n", Escaped(message)));
 }
 
 fn write(line: String) {

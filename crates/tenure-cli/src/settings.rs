@@ -26,13 +26,13 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn resolve(global: Global) -> Result<Self> {
-        let config = or_variable(global.config, "TENURE_CONFIG")?;
-        let cluster = or_variable(global.cluster, "TENURE_CLUSTER")?;
-        let label = or_variable(global.id, "TENURE_ID")?;
+    pub fn resolve(global: &Global) -> Result<Self> {
+        let config = or_variable(global.config.clone(), "TENURE_CONFIG")?;
+        let cluster = or_variable(global.cluster.clone(), "TENURE_CLUSTER")?;
+        let label = or_variable(global.id.clone(), "TENURE_ID")?;
         let named_config = config.as_deref().map(rereadable);
         let file = ConfigFile::load(config.as_deref())?;
-        let store = match (or_variable(global.store, "TENURE_STORE")?, &file.store) {
+        let store = match (or_variable(global.store.clone(), "TENURE_STORE")?, &file.store) {
             (Some(store), _) => locate(&store, Path::new("."))?,
             (None, Some(store)) => locate(store, file.folder())?,
             (None, None) => default_store()?,

@@ -7,6 +7,8 @@ use clap::{Args, Subcommand};
 use tenure::cron::Timestamp;
 use tenure::{Name, parse_duration};
 
+use super::values::instant;
+
 #[derive(Debug, Args)]
 pub struct Crontabs {
     /// A crontab, or a folder of them, whose ticks each run once in the cluster; may be repeated
@@ -94,8 +96,4 @@ pub enum CronCommand {
         #[arg(value_name = "LABEL")]
         node: Name,
     },
-}
-
-fn instant(text: &str) -> Result<Timestamp, &'static str> {
-    text.parse().map_err(|_| "write it like 2027-01-01T12:00:00Z, with Z or an offset")
 }

@@ -29,10 +29,15 @@ pub fn examples(command: &str) -> impl Iterator<Item = &'static str> {
 
 /// The command line with all of its help.
 pub fn explained() -> Command {
-    explain(Cli::command(), "tenure")
+    let mut tenure = Cli::command();
+    tenure.build();
+    explain(tenure, "tenure")
 }
 
 fn explain(command: Command, path: &str) -> Command {
+    if command.get_name() == "help" {
+        return command;
+    }
     let heading = *command.get_styles().get_header();
     let mut text = format!("{heading}Examples:{heading:#}");
     text.extend(examples(path).map(|line| format!("\n  {line}")));
@@ -45,4 +50,62 @@ fn explain(command: Command, path: &str) -> Command {
         let path = format!("{path} {}", it.get_name());
         explain(it, &path)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use clap::Parser;
+
+    use super::*;
+
+    fn every_command() -> Vec<Command> {
+        let mut tenure = Cli::command().disable_help_subcommand(true);
+        tenure.build();
+        let (mut all, mut next) = (vec![tenure], 0);
+        while let Some(command) = all.get(next).cloned() {
+            all.extend(command.get_subcommands().cloned());
+            next += 1;
+        }
+        all
+    }
+
+    fn path(command: &Command) -> &str {
+        command.get_bin_name().unwrap_or("tenure")
+    }
+
+    #[test]
+    fn the_definition_is_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_a_summary_of_its_own_and_every_option_has_help() {
+        let mut summaries = BTreeSet::new();
+        for command in every_command() {
+            let summary = command.get_about().unwrap().to_string();
+            assert!(summaries.insert(summary), "{} shares its summary", path(&command));
+            for argument in command.get_arguments() {
+                assert!(argument.get_help().is_some(), "{argument} of {}", path(&command));
+            }
+        }
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse_and_fit_a_narrow_terminal() {
+        for command in every_command() {
+            let (path, mut count) = (path(&command), 0);
+            for line in examples(path) {
+                assert!(line.len() <= 58, "help would wrap: {line}");
+                if !line.starts_with('#') {
+                    let call = line[line.find(path).expect(line)..].split(['|', '>', ')']).next();
+                    let words = shlex::split(&call.unwrap().replace("$TENURE_TOKEN", "7"));
+                    Cli::try_parse_from(words.unwrap()).unwrap_or_else(|it| panic!("{line}: {it}"));
+                    count += 1;
+                }
+            }
+            assert!(count > 0, "{path} has no example");
+        }
+    }
 }

@@ -1,14 +1,16 @@
-//! The arguments of `queue`.
+//! The arguments of `queue` and `proxy`.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand, value_parser};
-use tenure::queue::{Destination, DestinationError, Group, host_of, limits};
+use tenure::queue::{Destination, Group, limits};
 use tenure::{Name, parse_duration};
 
-use super::positive;
+use super::values::{destination, header, positive, server};
+use crate::listening::parse_address;
 
 #[derive(Debug, Args)]
 pub struct Queue {
@@ -30,15 +32,21 @@ pub struct Reach {
     /// A file that holds the user's password
     #[arg(long, global = true, value_name = "FILE")]
     pub password_file: Option<PathBuf>,
+    #[command(flatten)]
+    pub trust: Trust,
+    /// Exit 69 when the nodes have answered nothing for this long
+    #[arg(long, global = true, value_name = "DURATION", default_value = "1m", value_parser = positive)]
+    pub timeout: Duration,
+}
+
+#[derive(Debug, Args)]
+pub struct Trust {
     /// Reach the nodes by TLS
     #[arg(long, global = true)]
     pub tls: bool,
     /// Reach the nodes by TLS, and trust only the certificates in this PEM file
     #[arg(long, global = true, value_name = "FILE")]
     pub ca: Option<PathBuf>,
-    /// Exit 69 when the nodes have answered nothing for this long
-    #[arg(long, global = true, value_name = "DURATION", default_value = "1m", value_parser = positive)]
-    pub timeout: Duration,
 }
 
 #[derive(Debug, Subcommand)]
@@ -165,15 +173,14 @@ pub struct QueuePlace {
     pub subscription: Option<String>,
 }
 
-pub fn destination(text: &str) -> Result<Destination, DestinationError> {
-    if text.starts_with('/') { text.parse() } else { Destination::queue(text) }
-}
-
-pub fn server(text: &str) -> Result<String, &'static str> {
-    host_of(text.trim()).map(|_| text.trim().to_owned()).ok_or("write HOST:PORT")
-}
-
-fn header(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) = text.split_once('=').ok_or("write NAME=VALUE")?;
-    Ok((name.to_owned(), value.to_owned()))
+#[derive(Debug, Args)]
+pub struct Proxy {
+    /// The loopback IP:PORT at which clients connect
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    pub listen: SocketAddr,
+    /// Some of the nodes; it learns of the others from them
+    #[arg(long, value_name = "HOST:PORT,…", required = true, value_delimiter = ',', value_parser = server)]
+    pub servers: Vec<String>,
+    #[command(flatten)]
+    pub trust: Trust,
 }

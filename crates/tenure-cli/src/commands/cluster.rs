@@ -1,13 +1,15 @@
 //! `status`, `node` and `service`.
 
+use std::time::Duration;
+
 use serde::Serialize;
 use tenure::cron::Listing;
-use tenure::node::{NodeStatus, Order, Overview, ServiceStatus};
-use tenure::{Cluster, Escaped, Name};
+use tenure::node::{NodeStatus, Order, Overview, Progress, ServiceStatus};
+use tenure::{Cluster, Name};
 
 use crate::answers::Ordered;
 use crate::args::{NodeCommand, Patience, ServiceCommand};
-use crate::failure::{self, Failure, Result};
+use crate::failure::{self, Result};
 use crate::log;
 use crate::output::{self, word};
 use crate::settings::Settings;
@@ -27,7 +29,7 @@ pub async fn status(settings: &Settings) -> Result<u8> {
     if settings.json {
         output::json(&Status { overview: &overview, cron })?;
     } else if overview.nodes.is_empty() {
-        output::line(format!(
+        output::prose(format!(
             "No node has joined the cluster '{}'. Start one with `tenure serve`.",
             settings.cluster
         ))?;
@@ -83,19 +85,15 @@ async fn overview(cluster: &Cluster) -> Result<Overview> {
 
 async fn give(settings: &Settings, order: &Order, patience: &Patience) -> Result<u8> {
     let ticket = settings.open().await?.controller()?.order(order, &settings.operator()).await?;
-    let progress =
-        ticket.wait(if patience.no_wait { Default::default() } else { patience.wait }).await?;
+    let limit = if patience.no_wait { Duration::ZERO } else { patience.wait };
+    let explain = async {
+        if let Ok(Progress::Pending(cause)) = ticket.wait(Duration::ZERO).await {
+            log::hint(format!("waiting, since {cause}"));
+        }
+    };
+    let progress = log::if_slow(ticket.wait(limit), explain).await?;
     let ordered = Ordered::of(order, &progress);
-    if settings.json {
-        output::json(&ordered)?;
-    }
-    if !ordered.done && !patience.no_wait {
-        return Err(Failure::new(failure::NO, ordered.detail));
-    }
-    if !settings.json {
-        output::line(Escaped(&ordered.detail))?;
-    }
-    Ok(failure::DONE)
+    output::verdict(settings.json, &ordered, ordered.done || patience.no_wait, &ordered.detail)
 }
 
 fn node_row(overview: &Overview, node: &NodeStatus) -> [String; 6] {
@@ -108,8 +106,8 @@ fn node_row(overview: &Overview, node: &NodeStatus) -> [String; 6] {
     [
         if has_twin { format!("{} ({})", node.id, node.node_id) } else { node.id.to_string() },
         word(&node.state),
-        Escaped(node.address.as_deref().unwrap_or_default()).to_string(),
-        Escaped(&node.version).to_string(),
+        node.address.clone().unwrap_or_default(),
+        node.version.clone(),
         labels.join(", "),
         work,
     ]
@@ -127,8 +125,12 @@ fn services_table(overview: &Overview) -> Result<()> {
             word(&service.state),
             service.node.as_ref().map(Name::to_string).unwrap_or_default(),
             word(&service.policy),
-            Escaped(&format!("{}{}", service.reason, failure.unwrap_or_default())).to_string(),
+            format!("{}{}", service.reason, failure.unwrap_or_default()),
         ]
     };
-    output::table(["SERVICE", "STATE", "NODE", "POLICY", "WHY"], overview.services.iter().map(row))
+    output::listing(
+        ["SERVICE", "STATE", "NODE", "POLICY", "WHY"],
+        overview.services.iter().map(row),
+        "There are no services. Add a [service.NAME] table to the config file of `tenure serve`.",
+    )
 }

@@ -1,92 +1,19 @@
-//! `cron`.
+//! The commands of `cron` that need the store.
 
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use serde::Serialize;
-use tenure::cron::{Cron, Exit, JobStatus, Listing, Outcome, RunRecord, Timestamp};
+use tenure::cron::{Cron, JobStatus, Listing, Outcome, RunRecord, Timestamp};
 use tenure::{Escaped, Name, format_duration};
 
 use crate::answers::{JobOrder, JobOrdered};
-use crate::args::{CronCheck, CronCommand};
-use crate::crontab::{self, Entry, Purpose, Source};
+use crate::args::CronCommand;
 use crate::failure::{self, Failure, Result};
-use crate::output;
 use crate::settings::Settings;
+use crate::{log, output};
 
 /// The first and the longest pause between two looks at a run.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
-
-/// One line of a crontab, as `cron check` explains it.
-#[derive(Serialize)]
-struct Explained<'a> {
-    file: String,
-    line: usize,
-    name: &'a Name,
-    user: Option<&'a str>,
-    command: &'a str,
-    stdin: Option<&'a str>,
-    schedule: String,
-    zone: Option<&'a str>,
-    description: String,
-    next: Vec<String>,
-}
-
-/// Needs no store, and none of the users that the file names.
-pub fn check(check: CronCheck, json: bool) -> Result<u8> {
-    let sources: Vec<_> = check.files.into_iter().map(|it| Source::new(it, check.system)).collect();
-    let entries = crontab::read(&sources, Purpose::Explain)?.entries;
-    let from = check.from.unwrap_or_else(Timestamp::now);
-    for (name, entry) in &entries {
-        _ = entry.job(name, |_| async { Exit::success() })?;
-    }
-    let explained = entries.iter().map(|(name, it)| explain(name, it, from, check.count.into()));
-    if json {
-        output::json(&explained.collect::<Vec<_>>())?;
-        return Ok(failure::DONE);
-    }
-    for (line, (_, entry)) in explained.zip(&entries) {
-        output::line(format!("{}:{}: {}", Escaped(&line.file), line.line, line.name))?;
-        let zone = line.zone.map(|zone| format!(" ({zone})")).unwrap_or_default();
-        let never = entry.schedule.as_ref().is_some_and(|it| it.next_after(from).is_none());
-        let facts = [
-            ("runs", Some(line.command.to_owned())),
-            ("as", line.user.map(str::to_owned)),
-            ("stdin", line.stdin.map(str::to_owned)),
-            ("when", Some(line.description + &zone)),
-            ("where", entry.options.local.then(|| "on every node".to_owned())),
-            ("next", never.then(|| "never".to_owned())),
-        ];
-        let facts = facts.into_iter().filter_map(|(what, text)| Some((what, text?)));
-        for (what, text) in facts.chain(line.next.into_iter().map(|next| ("next", next))) {
-            output::line(format!("  {what:5}  {}", Escaped(&text)))?;
-        }
-    }
-    if entries.is_empty() {
-        output::line("There are no jobs.")?;
-    }
-    Ok(failure::DONE)
-}
-
-fn explain<'a>(name: &'a Name, entry: &'a Entry, from: Timestamp, count: usize) -> Explained<'a> {
-    let schedule = entry.schedule.as_ref();
-    let next = schedule.into_iter().flat_map(|schedule| {
-        std::iter::successors(schedule.next_after(from), |&at| schedule.next_after(at))
-            .map(|at| at.display_with_offset(schedule.zone().to_offset(at)).to_string())
-    });
-    Explained {
-        file: entry.file.display().to_string(),
-        line: entry.line,
-        name,
-        user: entry.user.as_deref(),
-        command: &entry.command,
-        stdin: entry.stdin.as_deref(),
-        schedule: schedule.map_or("@reboot".to_owned(), ToString::to_string),
-        zone: schedule.and_then(|it| it.zone().iana_name()),
-        description: schedule.map_or("On each node, when it starts".to_owned(), |it| it.describe()),
-        next: next.take(count).collect(),
-    }
-}
 
 pub async fn operate(settings: &Settings, command: CronCommand) -> Result<u8> {
     let cron = settings.open().await?.cron()?;
@@ -105,18 +32,11 @@ pub async fn operate(settings: &Settings, command: CronCommand) -> Result<u8> {
     };
     let ordered = JobOrdered::give(&cron, &order, &settings.operator()).await?;
     if let (JobOrder::Run(job), Some(scheduled), true) = (&order, ordered.scheduled, wait) {
-        return await_run(settings, &cron, job, scheduled).await;
+        let hint =
+            async { log::hint(format!("waiting for '{job}' to end; Ctrl-C leaves it running")) };
+        return log::if_slow(await_run(settings, &cron, job, scheduled), hint).await;
     }
-    if settings.json {
-        output::json(&ordered)?;
-    }
-    if !ordered.done {
-        return Err(Failure::new(failure::NO, ordered.detail));
-    }
-    if !settings.json {
-        output::line(&ordered.detail)?;
-    }
-    Ok(failure::DONE)
+    output::verdict(settings.json, &ordered, ordered.done, &ordered.detail)
 }
 
 async fn await_run(settings: &Settings, cron: &Cron, job: &Name, at: Timestamp) -> Result<u8> {
@@ -144,10 +64,10 @@ async fn list(settings: &Settings, cron: &Cron) -> Result<u8> {
     match listing.version {
         _ if settings.json => output::json(&listing)?,
         None => {
-            output::line("No crontab is in force. Start a node with `tenure serve --crontab`.")?
+            output::prose("No crontab is in force. Start a node with `tenure serve --crontab`.")?
         }
         Some(_) => {
-            output::line(format!("{}\n", versions(&listing)))?;
+            show_versions(&listing)?;
             jobs_table(listing.jobs.iter())?;
         }
     }
@@ -157,7 +77,8 @@ async fn list(settings: &Settings, cron: &Cron) -> Result<u8> {
 /// The part of `tenure status`: every job if they are few, else those that need a look.
 pub fn summary(listing: &Listing) -> Result<()> {
     const MOST: usize = 20;
-    output::line(format!("\n{}\n", versions(listing)))?;
+    output::line("")?;
+    show_versions(listing)?;
     let is_fine = |job: &&JobStatus| {
         job.overdue_since.is_none() && job.last_outcome.is_none_or(|it| it == Outcome::Succeeded)
     };
@@ -169,7 +90,7 @@ pub fn summary(listing: &Listing) -> Result<()> {
     Ok(())
 }
 
-fn versions(listing: &Listing) -> String {
+fn show_versions(listing: &Listing) -> Result<()> {
     let labels = |in_force: bool| {
         let nodes = listing.nodes.iter().filter(|node| node.in_force == in_force);
         nodes.map(|node| node.id.to_string()).collect::<Vec<_>>().join(", ")
@@ -178,7 +99,8 @@ fn versions(listing: &Listing) -> String {
     let (with, without) = (labels(true), labels(false));
     let with = if with.is_empty() { "no node, so its ticks are missed" } else { &with };
     let without = if without.is_empty() { without } else { format!("; another is on {without}") };
-    format!("crontab: version {version}, on {with}{without}")
+    output::prose(format!("crontab: version {version}, on {with}{without}"))?;
+    output::line("")
 }
 
 fn jobs_table<'a>(jobs: impl Iterator<Item = &'a JobStatus>) -> Result<()> {
@@ -194,7 +116,7 @@ fn jobs_table<'a>(jobs: impl Iterator<Item = &'a JobStatus>) -> Result<()> {
         let zone = job.zone.as_deref().unwrap_or_default();
         [
             job.name.to_string(),
-            Escaped(format!("{} {zone}", job.schedule).trim_end()).to_string(),
+            format!("{} {zone}", job.schedule).trim_end().to_owned(),
             states.join(", "),
             time(job.next),
             text(&job.node),
@@ -231,11 +153,11 @@ fn show_runs(settings: &Settings, runs: &[RunRecord], with_output: bool) -> Resu
             text(&Some(run.attempt).filter(|&attempt| attempt > 0)),
             text(&run.duration.map(format_duration)),
             text(&run.status),
-            Escaped(&notes.into_iter().flatten().collect::<Vec<_>>().join("; ")).to_string(),
+            notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
         ]
     };
     let header = ["JOB", "SCHEDULED", "OUTCOME", "NODE", "TRY", "TOOK", "STATUS", "OUTPUT"];
-    output::table(header, attempts().map(row))?;
+    output::listing(header, attempts().map(row), "Nothing has run yet; see `tenure cron list`.")?;
     for run in attempts().filter(|run| with_output && !run.output.is_empty()) {
         let at = local(run.scheduled, &zone);
         output::line(format!("\n{} at {at}, try {}:", run.job, run.attempt))?;
@@ -246,8 +168,13 @@ fn show_runs(settings: &Settings, runs: &[RunRecord], with_output: bool) -> Resu
     Ok(())
 }
 
+/// A terminal has no room for the whole instant.
 fn local(at: Timestamp, zone: &TimeZone) -> String {
-    at.display_with_offset(zone.to_offset(at)).to_string()
+    let is_near = at.duration_since(Timestamp::now()).abs().as_hours() < 24 * 150;
+    match output::is_terminal() && is_near {
+        true => zone.to_datetime(at).strftime("%b %d %T").to_string(),
+        false => at.display_with_offset(zone.to_offset(at)).to_string(),
+    }
 }
 
 fn text(value: &Option<impl ToString>) -> String {

@@ -1,7 +1,7 @@
 //! `doctor`.
 
+use tenure::LeaseConfig;
 use tenure::basis::{Finding, Level};
-use tenure::{Escaped, LeaseConfig};
 
 use crate::answers::Diagnosis;
 use crate::failure::{self, Result};
@@ -21,8 +21,7 @@ pub async fn doctor(settings: &Settings, config: LeaseConfig) -> Result<u8> {
 }
 
 fn row(finding: &Finding) -> [String; 3] {
-    let advice =
-        finding.advice.as_deref().map(|advice| format!("\nto change: {}", Escaped(advice)));
-    let found = format!("{}{}", Escaped(&finding.found), advice.unwrap_or_default());
+    let advice = finding.advice.as_deref().map(|advice| format!("; to change: {advice}"));
+    let found = format!("{}{}", finding.found, advice.unwrap_or_default());
     [finding.check.to_owned(), Diagnosis::of(finding).level.to_owned(), found]
 }

@@ -2,15 +2,15 @@
 
 use serde::Serialize;
 use tenure::node::Chronicle;
-use tenure::{Election, Member, Name, Status, Token};
+use tenure::{Election, Member, Name, Obstacle, Status, Token};
 
 use crate::args::Elect;
 use crate::failure::{self, Result};
 use crate::http::Listener;
 use crate::membership::{leave, log_event, log_timings};
-use crate::output;
 use crate::settings::Settings;
 use crate::signals::Signals;
+use crate::{log, output};
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -28,7 +28,8 @@ pub async fn elect(settings: &Settings, elect: Elect) -> Result<u8> {
     let member = settings.open().await?.join(&settings.label, elect.ttl.config).await?;
     log_timings(&member, elect.ttl.config);
     let _serving = listener.map(|it| it.serve_probes(&member, election.lease())).transpose()?;
-    let result = stand(&member, &election, elect.value.as_deref()).await;
+    let standing = stand(&member, &election, elect.value.as_deref());
+    let result = log::if_slow(standing, name_the_leader(&member, election.lease())).await;
     leave(&member).await;
     result.and(Ok(failure::DONE))
 }
@@ -51,6 +52,13 @@ async fn stand(member: &Member, election: &Election, value: Option<&str>) -> Res
             _ = signals.ending() => candidate.resign(),
             Some(event) = events.next() => log_event(&event),
         }
+    }
+}
+
+async fn name_the_leader(member: &Member, name: &Name) {
+    let grant = member.cluster().lease(name).await.ok().flatten().and_then(|lease| lease.grant);
+    if let Some(grant) = grant.filter(|grant| grant.holder.id() != member.id()) {
+        log::info(format!("waiting for '{name}': {}", Obstacle::Holder(grant.holder)));
     }
 }
 

@@ -1,6 +1,7 @@
 //! `events`.
 
 use futures_util::StreamExt;
+use tenure::Escaped;
 use tenure::node::Entry;
 
 use crate::failure::{self, Result};
@@ -14,6 +15,9 @@ pub async fn events(settings: &Settings, count: u32, follow: bool) -> Result<u8>
     let shown = if count == 0 { &[] } else { &past[..] };
     if settings.json && !follow {
         return output::json(&shown).and(Ok(failure::DONE));
+    }
+    if past.is_empty() {
+        log::hint("there are no events yet; they begin with the first `tenure serve`");
     }
     shown.iter().try_for_each(|entry| print(settings, entry))?;
     if follow {
@@ -32,6 +36,6 @@ fn print(settings: &Settings, entry: &Entry) -> Result<()> {
     if settings.json {
         output::json(entry)
     } else {
-        output::line(format!("{} {}", entry.ts, entry.text))
+        output::line(format!("{} {}", entry.ts, Escaped(&entry.text)))
     }
 }

@@ -55,7 +55,12 @@ pub async fn leases(settings: &Settings) -> Result<u8> {
     if settings.json {
         output::json(&leases.iter().map(LeaseSummary::of).collect::<Vec<_>>())?;
     } else {
-        output::table(["NAME", "STATE", "HOLDER", "TOKEN", "STANDBYS"], leases.iter().map(row))?;
+        let advice = format!("No lease is held or awaited in the cluster '{}'.", settings.cluster);
+        output::listing(
+            ["NAME", "STATE", "HOLDER", "TOKEN", "STANDBYS"],
+            leases.iter().map(row),
+            &advice,
+        )?;
     }
     Ok(failure::DONE)
 }

@@ -42,7 +42,8 @@ fn write_pages(command: &Command, folder: &Path) -> io::Result<usize> {
         .date(r#""""#)
         .source(concat!("Tenure ", env!("CARGO_PKG_VERSION")))
         .manual("Tenure Manual");
-    let mut page = Vec::new();
+    // Hyphens would end up inside options and paths. The macros reset them from these registers.
+    let mut page = b".nr HY 0\n.ds AD l\n".to_vec();
     man.render(&mut page)?;
     page.extend(closing_sections(command.get_bin_name().unwrap_or("tenure")).to_roff().bytes());
     fs::write(folder.join(man.get_filename()), page)?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use sd_notify::NotifyState;
 use tenure::node::{Node, NodeHandle, Service, SingletonOptions};
 use tenure::queue::server::Queues;
-use tenure::{LeaseConfig, MemberOptions, Name};
+use tenure::{Cluster, LeaseConfig, MemberOptions, Name};
 
 use super::crontabs::{Loader, log_notice};
 use crate::args::Serve;
@@ -16,11 +16,13 @@ use crate::config::ConfigFile;
 use crate::crontab::Runner;
 use crate::failure::{self, Failure, Result};
 use crate::http::{Credentials, Listener};
-use crate::log;
 use crate::settings::Settings;
 use crate::signals::Signals;
-use crate::stomp;
 use crate::supervise::Pack;
+use crate::{log, output, stomp};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 struct Server<'a> {
     settings: &'a Settings,
@@ -74,12 +76,13 @@ impl Server<'_> {
         let file = &self.settings.file;
         let services = self.services(file)?;
         let crontab = self.crontabs.load(file)?;
-        let cluster = self.settings.open().await?;
+        let cluster = self.await_store().await?;
         // An operator's `release` of a service leaves it the usual time to stop.
         let notice = SingletonOptions::default().stop_timeout + self.config.duration() / 10;
         let options = MemberOptions::new(self.config).notice(notice).work_outlives_process();
         let mut builder = Node::builder(&cluster, &self.settings.label)?
             .options(options)
+            .wait_for_store()
             .address(listener.url())
             .on_event(|event| log::info(event))
             .on_cron(log_notice)
@@ -99,6 +102,21 @@ impl Server<'_> {
             builder = builder.label(key.clone(), value.clone());
         }
         Ok(services.into_iter().fold(builder, |builder, it| builder.service(it)).start().await?)
+    }
+
+    /// A node that starts with its host may well be up before its store.
+    async fn await_store(&self) -> Result<Cluster> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match self.settings.open().await {
+                Err(failure) if failure.is_outage() => {
+                    log::warn(format!("{failure}; trying again"));
+                }
+                opened => return opened,
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
     }
 
     fn services(&self, file: &ConfigFile) -> Result<Vec<Service>> {
@@ -130,9 +148,10 @@ impl Server<'_> {
         let since = NotifyState::monotonic_usec_now();
         notify(&[NotifyState::Reloading].into_iter().chain(since).collect::<Vec<_>>());
         match self.try_reload(node) {
-            Ok(count) => {
-                log::info(format!("reloaded the config file, which names {count} services"))
-            }
+            Ok(count) => log::info(format!(
+                "reloaded the config file, which names {}",
+                output::count(count, "service")
+            )),
             Err(failure) => {
                 log::warn(format!("{failure}; the running configuration stays in force"))
             }

@@ -20,11 +20,8 @@ pub async fn restored(settings: &Settings, longest: Option<LeaseConfig>) -> Resu
         cluster.join(&settings.label, config).await?.leave().await?;
     }
     cluster.store().restored().await?;
-    if settings.json {
-        output::json(&Restored { restored: true })?;
-    } else {
-        output::line("A new epoch has begun. Each cluster grants again after its longest lease.")?;
-    }
+    let sentence = "A new epoch has begun. Each cluster grants again after its longest lease.";
+    output::answer(settings.json, &Restored { restored: true }, sentence)?;
     Ok(failure::DONE)
 }
 

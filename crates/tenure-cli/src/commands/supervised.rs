@@ -1,6 +1,5 @@
 //! `lock` and `run`.
 
-use std::io::IsTerminal;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -69,10 +68,7 @@ async fn lock_with(
     if let Some(period) = lock.once_per
         && !wrapper.wait(async { Ok(cluster.take_turn(name, period).await?) }).await?
     {
-        // Under cron, any output becomes mail.
-        if std::io::stderr().is_terminal() {
-            log::info(format!("'{name}' has had its turn in this {}", format_duration(period)));
-        }
+        log::hint(format!("'{name}' has had its turn in this {}", format_duration(period)));
         return Ok(failure::DONE);
     }
     let member = wrapper.join(&cluster, &settings.label, ttl.config).await?;

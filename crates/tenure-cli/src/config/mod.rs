@@ -1,30 +1,32 @@
 //! The config file.
 
 mod cron;
+mod placement;
 mod queues;
 mod service;
+mod text;
+mod values;
 
 use std::collections::BTreeMap;
+use std::env;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{env, fs};
 
-use serde::{Deserialize, Deserializer, de};
-use tenure::{Name, Store, parse_duration};
+use serde::{Deserialize, de};
+use tenure::Name;
 use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 use self::cron::CronConfig;
 pub use self::service::ServiceConfig;
+pub use self::text::{pasted_character, read, read_unnamed};
+pub use self::values::Span;
 use crate::failure::{Failure, Result};
 use crate::http::HttpConfig;
 use crate::listening::Table;
 use crate::stomp::StompConfig;
 
 const SYSTEM_CONFIG: &str = "/etc/tenure/config.toml";
-
-/// The most that is read of a config file, or of a file with a secret.
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Not `Debug`: the URL may hold a password.
 #[derive(Default, Deserialize)]
@@ -95,11 +97,31 @@ impl ConfigFile {
         let refuse = |error: &toml::de::Error, key: &str| {
             self.refusal(error.span().map_or(0, |span| span.start), key, error.message())
         };
-        let document = toml::Deserializer::parse(&self.text).map_err(|error| refuse(&error, ""))?;
+        let document = toml::Deserializer::parse(&self.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            let (salvaged, _) = DeTable::parse_recoverable(&self.text);
+            refuse(&error, &self.key_at(salvaged.get_ref(), offset).unwrap_or_default())
+        })?;
         serde_path_to_error::deserialize(document).map_err(|error| {
             let keys = error.path().iter().map(ToString::to_string);
             let keys = keys.filter(|key| key != "?" && !key.starts_with("$__serde_spanned"));
             refuse(error.inner(), &keys.collect::<Vec<_>>().join("."))
+        })
+    }
+
+    /// The key whose value has a slip at the byte `offset`, with the tables that it is in.
+    fn key_at(&self, table: &DeTable<'_>, offset: usize) -> Option<String> {
+        table.iter().find_map(|(key, value)| {
+            let name = key.get_ref();
+            if let DeValue::Table(inner) = value.get_ref() {
+                return self.key_at(inner, offset).map(|inner| format!("{name}.{inner}"));
+            }
+            let between = self.text.get(key.span().end..offset)?;
+            let is_there = !between.contains('\n') || offset <= value.span().end;
+            // A stray line may be a secret, and one in base64 ends in '='.
+            let rest = self.text[key.span().end..].lines().next()?;
+            let is_key = rest.trim_start().starts_with('=') && !rest.trim_matches('=').is_empty();
+            (is_there && is_key).then(|| name.to_string())
         })
     }
 
@@ -132,59 +154,6 @@ impl ConfigFile {
         let pasted = self.text.lines().nth(line - 1).and_then(pasted_character).unwrap_or_default();
         let key = if key.is_empty() { String::new() } else { format!("{key}: ") };
         Failure::usage(format!("{}:{line}: {key}{cause}{pasted}", self.path.display()))
-    }
-}
-
-/// A duration as on the command line: `"500ms"`, or a number of seconds.
-#[derive(Clone, Copy, Debug, Hash)]
-pub struct Span(pub Duration);
-
-impl Span {
-    fn read<E: de::Error>(value: &toml::Value) -> Result<Self, E> {
-        let text = match value {
-            toml::Value::String(text) => text.clone(),
-            toml::Value::Integer(seconds) => seconds.to_string(),
-            toml::Value::Float(seconds) => seconds.to_string(),
-            _ => String::new(),
-        };
-        parse_duration(&text).map(Self).map_err(E::custom)
-    }
-}
-
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        Self::read(&toml::Value::deserialize(from)?)
-    }
-}
-
-/// Points out what a web page or a word processor puts in a line, and the eye passes over.
-pub fn pasted_character(line: &str) -> Option<String> {
-    line.chars().find_map(|character| {
-        let kind = match character {
-            '\u{2018}'..='\u{201f}' => "a curly quote",
-            '\u{200b}' | '\u{feff}' => "an invisible character",
-            _ if character.is_whitespace() && !character.is_ascii() => "an unusual space",
-            _ => return None,
-        };
-        Some(format!("; the line has {kind} (U+{:04X})", u32::from(character)))
-    })
-}
-
-/// A small text file, without its byte-order mark.
-pub fn read(path: &Path) -> Result<String> {
-    let name = path.to_string_lossy();
-    let is_misplaced_url = name.contains(['@', '=']) && Store::url_may_hold_secret(&name);
-    let name = if is_misplaced_url { "a file name that looks like a URL" } else { &name };
-    read_unnamed(path).map_err(|cause| Failure::usage(format!("{name}: {cause}")))
-}
-
-/// [`read`], for a path that may be a misplaced secret: the error leaves it out.
-pub fn read_unnamed(path: &Path) -> Result<String, String> {
-    let file = fs::File::open(path).map(|file| std::io::Read::take(file, MAX_FILE_BYTES + 1));
-    match file.and_then(std::io::read_to_string) {
-        Ok(text) if text.len() as u64 > MAX_FILE_BYTES => Err("it is larger than 1 MiB".into()),
-        Ok(text) => Ok(text.trim_start_matches('\u{feff}').to_owned()),
-        Err(error) => Err(error.to_string()),
     }
 }
 

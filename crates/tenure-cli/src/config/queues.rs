@@ -1,40 +1,34 @@
 //! The `[queues.GROUP]` tables.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, de};
-use tenure::Name;
-use tenure::node::Rules;
+use serde::Deserialize;
 use tenure::queue::{BrokerSettings, Group, GroupOptions};
 use toml::Spanned;
 
 use super::ConfigFile;
-use super::service::{candidates, failback, positive};
+use super::placement::with_placement;
+use super::values::{positive, size};
 use crate::failure::Result;
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table for a group, such as [queues.default]")]
-struct GroupConfig {
-    prefer: Option<Name>,
-    #[serde(default, deserialize_with = "candidates")]
-    candidates: BTreeSet<Name>,
-    #[serde(default)]
-    labels: BTreeMap<Name, Name>,
-    #[serde(default, deserialize_with = "failback")]
-    failback: Option<Duration>,
-    max_messages: Option<u64>,
-    #[serde(default, deserialize_with = "size")]
-    max_bytes: Option<u64>,
-    max_queues: Option<usize>,
-    delivery_limit: Option<u32>,
-    #[serde(default, deserialize_with = "positive")]
-    backoff: Option<Duration>,
-    #[serde(default, deserialize_with = "positive")]
-    longest_backoff: Option<Duration>,
-    #[serde(default, deserialize_with = "positive")]
-    replay_window: Option<Duration>,
-    duplicate_window: Option<usize>,
+with_placement! {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields, expecting = "a table for a group, such as [queues.default]")]
+    struct GroupConfig {
+        max_messages: Option<u64>,
+        #[serde(default, deserialize_with = "size")]
+        max_bytes: Option<u64>,
+        max_queues: Option<usize>,
+        delivery_limit: Option<u32>,
+        #[serde(default, deserialize_with = "positive")]
+        backoff: Option<Duration>,
+        #[serde(default, deserialize_with = "positive")]
+        longest_backoff: Option<Duration>,
+        #[serde(default, deserialize_with = "positive")]
+        replay_window: Option<Duration>,
+        duplicate_window: Option<usize>,
+    }
 }
 
 impl ConfigFile {
@@ -58,7 +52,6 @@ impl ConfigFile {
 
 impl GroupConfig {
     fn options(self, group: Group) -> GroupOptions {
-        let Self { prefer, candidates, labels, failback, .. } = self;
         let usual = BrokerSettings::default();
         let backoff = self.backoff.unwrap_or(usual.backoff);
         let settings = BrokerSettings {
@@ -71,33 +64,6 @@ impl GroupConfig {
             replay_window: self.replay_window.unwrap_or(usual.replay_window),
             duplicate_window: self.duplicate_window.unwrap_or(usual.duplicate_window),
         };
-        let rules = Rules { prefer, candidates, labels, failback, ..Rules::default() };
-        GroupOptions { group, rules, settings }
+        GroupOptions { group, rules: self.placement(), settings }
     }
-}
-
-fn size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u64>, D::Error> {
-    const UNITS: [(&str, u64); 9] = [
-        ("B", 1),
-        ("kB", 1_000),
-        ("MB", 1_000_000),
-        ("GB", 1_000_000_000),
-        ("TB", 1_000_000_000_000),
-        ("KiB", 1 << 10),
-        ("MiB", 1 << 20),
-        ("GiB", 1 << 30),
-        ("TiB", 1 << 40),
-    ];
-    let with_unit = |text: &str| {
-        let (number, unit) = text.split_at(text.find(|it: char| !it.is_ascii_digit())?);
-        let (_, bytes) = UNITS.iter().find(|(name, _)| name.eq_ignore_ascii_case(unit.trim()))?;
-        number.parse::<u64>().ok()?.checked_mul(*bytes)
-    };
-    let bytes = match toml::Value::deserialize(from)? {
-        toml::Value::Integer(bytes) => bytes.try_into().ok(),
-        toml::Value::String(text) => text.parse().ok().or_else(|| with_unit(text.trim())),
-        _ => None,
-    };
-    let expected = r#"write a whole number of bytes, or a size such as "512MiB""#;
-    bytes.map(Some).ok_or_else(|| de::Error::custom(expected))
 }

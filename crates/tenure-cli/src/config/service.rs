@@ -1,45 +1,40 @@
 //! A `[service.NAME]` table.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de};
+use tenure::Name;
 use tenure::node::{Policy, Restarts, Rules, SingletonOptions};
-use tenure::{LeaseConfig, Name};
 
-use super::Span;
+use super::placement::with_placement;
+use super::values::{Span, positive};
 use crate::supervise::{self, HealthCheck, Plan};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ServiceConfig {
-    command: Program,
-    #[serde(default, deserialize_with = "directory")]
-    directory: Option<PathBuf>,
-    #[serde(default, deserialize_with = "variables")]
-    env: Vec<(OsString, OsString)>,
-    #[serde(default)]
-    policy: Policy,
-    prefer: Option<Name>,
-    #[serde(default, deserialize_with = "candidates")]
-    candidates: BTreeSet<Name>,
-    #[serde(default)]
-    labels: BTreeMap<Name, Name>,
-    #[serde(default, deserialize_with = "failback")]
-    failback: Option<Duration>,
-    restarts: Option<u32>,
-    #[serde(default, deserialize_with = "positive")]
-    restart_delay: Option<Duration>,
-    stop_timeout: Option<Span>,
-    health: Option<Program>,
-    #[serde(default, deserialize_with = "positive")]
-    health_interval: Option<Duration>,
-    #[serde(default, deserialize_with = "positive")]
-    health_timeout: Option<Duration>,
-    health_failures: Option<NonZeroU32>,
+with_placement! {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    pub struct ServiceConfig {
+        command: Program,
+        #[serde(default, deserialize_with = "directory")]
+        directory: Option<PathBuf>,
+        #[serde(default, deserialize_with = "variables")]
+        env: Vec<(OsString, OsString)>,
+        #[serde(default)]
+        policy: Policy,
+        restarts: Option<u32>,
+        #[serde(default, deserialize_with = "positive")]
+        restart_delay: Option<Duration>,
+        stop_timeout: Option<Span>,
+        health: Option<Program>,
+        #[serde(default, deserialize_with = "positive")]
+        health_interval: Option<Duration>,
+        #[serde(default, deserialize_with = "positive")]
+        health_timeout: Option<Duration>,
+        health_failures: Option<NonZeroU32>,
+    }
 }
 
 /// A program with its arguments, or one line for the shell.
@@ -47,13 +42,7 @@ struct Program(Vec<OsString>);
 
 impl ServiceConfig {
     pub fn rules(&self) -> Rules {
-        Rules {
-            policy: self.policy,
-            prefer: self.prefer.clone(),
-            candidates: self.candidates.clone(),
-            labels: self.labels.clone(),
-            failback: self.failback,
-        }
+        Rules { policy: self.policy, ..self.placement() }
     }
 
     pub fn restarts(&self) -> Restarts {
@@ -137,22 +126,4 @@ fn variables<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<(OsString, OsStri
         _ => Err(format!("write the value of {name} as a string in quotes")),
     };
     table.into_iter().map(variable).collect::<Result<_, _>>().map_err(de::Error::custom)
-}
-
-pub(super) fn candidates<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeSet<Name>, D::Error> {
-    let nodes = BTreeSet::deserialize(from)?;
-    let refusal = || de::Error::custom("list at least one node, or leave it out to allow any");
-    if nodes.is_empty() { Err(refusal()) } else { Ok(nodes) }
-}
-
-pub(super) fn failback<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
-    match toml::Value::deserialize(from)? {
-        toml::Value::Boolean(wanted) => Ok(wanted.then_some(LeaseConfig::DEFAULT_DURATION)),
-        delay => Span::read(&delay).map(|Span(delay)| Some(delay)),
-    }
-}
-
-pub(super) fn positive<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Duration>, D::Error> {
-    let Span(duration) = Span::deserialize(from)?;
-    crate::args::at_least_a_millisecond(duration).map(Some).map_err(de::Error::custom)
 }

@@ -7,7 +7,7 @@ use tenure::cron::{CatchUp, Job, Options, Overlap};
 use tenure::{Name, parse_duration};
 
 use super::excerpt;
-use crate::args::at_least_a_millisecond;
+use crate::args::values::at_least_a_millisecond;
 
 const KNOWN: &str = "name, seconds, local, timeout, stop-timeout, overlap, catch-up, lateness, \
     retries, retry-delay, rerun, jitter, labels and on-failure";

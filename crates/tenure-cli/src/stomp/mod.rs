@@ -1,7 +1,6 @@
-//! A node's STOMP listener, and `proxy`.
+//! A node's STOMP listener.
 
 mod config;
-mod proxy;
 
 use std::io;
 use std::net::SocketAddr;
@@ -10,13 +9,12 @@ use std::str::FromStr;
 use tenure::queue::server::{Listener, Queues, QueuesHandle};
 
 pub use self::config::StompConfig;
-pub use self::proxy::Proxy;
 use crate::config::ConfigFile;
 use crate::failure::Result;
 use crate::listening::{Place, parse_address};
 use crate::log;
 
-const DEFAULT_PORT: u16 = 61613;
+pub const DEFAULT_PORT: u16 = 61613;
 
 /// Where a node serves queues.
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +68,6 @@ impl Running {
     }
 }
 
-fn announce(address: SocketAddr) {
+pub fn announce(address: SocketAddr) {
     log::info(format!("listening for STOMP at {address}"));
 }

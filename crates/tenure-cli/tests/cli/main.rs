@@ -5,6 +5,8 @@ mod bench;
 mod clocks;
 mod commands;
 mod cron;
+mod demo;
+mod display;
 mod elections;
 mod fixtures;
 mod harness;

@@ -1,6 +1,7 @@
 //! Starting a node.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tenure_core::node::{Agent, Phase, Report};
 use tokio::task::JoinSet;
@@ -9,6 +10,8 @@ use super::agent::{self, Core, Listeners};
 use super::{Component, ComponentState, Event, Node, NodeHandle, Part, Service, coordinator};
 use crate::cron::{Crontab, Listener, Notice, Timekeeper};
 use crate::{Cluster, Error, LeaseConfig, MemberOptions, Name, Result};
+
+const PAUSE_BETWEEN_JOINS: Duration = Duration::from_secs(1);
 
 /// The choices for a [`Node`].
 #[must_use]
@@ -21,6 +24,7 @@ pub struct NodeBuilder {
     listeners: Listeners,
     crontab: Option<Crontab>,
     on_cron: Listener,
+    waits_for_store: bool,
 }
 
 impl NodeBuilder {
@@ -34,12 +38,19 @@ impl NodeBuilder {
             listeners: Listeners { event: Box::new(|_| {}), trouble: Box::new(|_| {}) },
             crontab: None,
             on_cron: Box::new(|_| {}),
+            waits_for_store: false,
         }
     }
 
     /// The timings and other choices of the node's member.
     pub fn options(self, options: MemberOptions) -> Self {
         Self { options, ..self }
+    }
+
+    /// Has [`start`](Self::start) outlast an outage of the store, and tell
+    /// [`on_trouble`](Self::on_trouble) of it, instead of failing.
+    pub fn wait_for_store(self) -> Self {
+        Self { waits_for_store: true, ..self }
     }
 
     /// Where the node can be reached, for people and programs that read the cluster's status.
@@ -102,7 +113,15 @@ impl NodeBuilder {
         self.report.components = names.collect();
 
         let controller = self.cluster.controller()?;
-        let member = self.cluster.join_with(&self.report.label, self.options).await?;
+        let member = loop {
+            match self.cluster.join_with(&self.report.label, self.options).await {
+                Err(Error::Store(error)) if self.waits_for_store && error.is_transient() => {
+                    (self.listeners.trouble)(&format!("{error}; trying again"));
+                }
+                joined => break joined?,
+            }
+            tokio::time::sleep(PAUSE_BETWEEN_JOINS).await;
+        };
         let core = Arc::new(Core::new(member, controller, self.report, self.listeners));
         core.configure(self.services)?;
         let handle = NodeHandle(core.clone());

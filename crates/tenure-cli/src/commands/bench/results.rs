@@ -78,6 +78,7 @@ impl Results {
         };
         let rows = [heartbeat].into_iter().chain(rates.into_iter().filter_map(row));
         output::table(["MEASURE", "RESULT"], rows)?;
-        output::line(format!("\n{}", self.advice))
+        output::line("")?;
+        output::prose(&self.advice)
     }
 }

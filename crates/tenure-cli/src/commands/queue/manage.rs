@@ -2,14 +2,16 @@
 
 use futures_util::future::join_all;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tenure::queue::{
     Client, ClientError, Destination, DestinationKind, Group, Place, QueueStatus, Refusal, Topology,
 };
-use tenure::{Escaped, Name, Successor};
+use tenure::{Name, Successor};
 
-use super::{Nodes, about, short, status_of};
-use crate::args::{QueuePlace, destination};
+use super::{Nodes, about, failure_of, short};
+use crate::args::QueuePlace;
+use crate::args::values::destination;
+use crate::commands::operate::name_the_holder;
 use crate::failure::{self, Failure, Result};
 use crate::{answers, log, output};
 
@@ -44,7 +46,7 @@ pub async fn list(nodes: &Nodes, group: Option<Group>, json: bool) -> Result<()>
         match report {
             Ok(queues) => listed.extend(queues.into_iter().map(entry)),
             Err(error) => {
-                outcome = Err(Failure::new(status_of(&error), format!("group '{group}': {error}")));
+                outcome = Err(failure_of(format!("group '{group}'"), &error));
             }
         }
     }
@@ -57,7 +59,8 @@ pub async fn list(nodes: &Nodes, group: Option<Group>, json: bool) -> Result<()>
     } else {
         let header =
             ["QUEUE", "SUBSCRIPTION", "WAITING", "HELD", "DELAYED", "BYTES", "CONSUMERS", "OWNER"];
-        output::table(header, listed.iter().map(Listed::row))?;
+        let advice = "There are no queues. The first `tenure queue send QUEUE` makes one.";
+        output::listing(header, listed.iter().map(Listed::row), advice)?;
     }
     for Listed { name, status, .. } in listed.iter().filter(|it| !it.status.damaged.is_empty()) {
         let records = status.damaged.join(", ");
@@ -71,8 +74,8 @@ impl Listed<'_> {
         let QueueStatus { subscription, waiting, held, delayed, bytes, consumers, .. } =
             &self.status;
         [
-            Escaped(&self.name).to_string(),
-            Escaped(subscription.as_deref().unwrap_or_default()).to_string(),
+            self.name.clone(),
+            subscription.clone().unwrap_or_default(),
             waiting.to_string(),
             held.to_string(),
             delayed.to_string(),
@@ -91,7 +94,11 @@ pub async fn purge(nodes: &Nodes, place: QueuePlace, damaged: bool, json: bool) 
     check(&place)?;
     let count = order(nodes, &place.queue, purge).await?;
     let summary = json!({ "queue": short(&place.queue), "purged": count });
-    report(json, &summary, format!("removed {} from {}", messages(count), describe(&place)))
+    output::answer(
+        json,
+        &summary,
+        format!("removed {} from {}", output::count(count, "message"), describe(&place)),
+    )
 }
 
 pub async fn delete(nodes: &Nodes, place: QueuePlace, json: bool) -> Result<()> {
@@ -99,32 +106,33 @@ pub async fn delete(nodes: &Nodes, place: QueuePlace, json: bool) -> Result<()> 
     order(nodes, &place.queue, async |client| client.delete(find(client, &place).await?).await)
         .await?;
     let summary = json!({ "queue": short(&place.queue), "deleted": true });
-    report(json, &summary, format!("deleted {}", describe(&place)))
+    output::answer(json, &summary, format!("deleted {}", describe(&place)))
 }
 
 pub async fn redrive(nodes: &Nodes, queue: &Destination, json: bool) -> Result<()> {
     let letters = queue.dead_letters().unwrap_or_else(|| queue.clone());
     let count = order(nodes, &letters, async |client| client.redrive(&letters).await).await?;
-    let (name, moved) = (short(&letters), messages(count));
+    let (name, moved) = (short(&letters), output::count(count, "message"));
     let summary = json!({ "queue": name, "redriven": count });
-    report(json, &summary, format!("moved {moved} back from '{}'", Escaped(name)))
+    output::answer(json, &summary, format!("moved {moved} back from '{name}'"))
 }
 
 pub async fn relocate(nodes: &Nodes, name: &str, to: Option<Name>, json: bool) -> Result<()> {
     let (settings, cluster) = nodes.store.as_ref().expect("a move opens the store");
     let group = group_of(nodes, &nodes.topology().await?.unwrap_or_default(), name).await?;
     let successor = to.clone().map_or(Successor::Next, Successor::Named);
-    let grant = cluster.move_queue_group(&group, &successor).await?;
-    answers::record(cluster, &tenure::queue::group_lease(&group), "move", &settings.operator())
-        .await;
+    let lease = tenure::queue::group_lease(&group);
+    let moving = cluster.move_queue_group(&group, &successor);
+    let grant = log::if_slow(moving, name_the_holder(cluster, &lease)).await?;
+    answers::record(cluster, &lease, "move", &settings.operator()).await;
     let no = |instead: String| Failure::new(failure::NO, format!("group '{group}' {instead}"));
     let grant = grant.ok_or_else(|| no("was let go, and nobody owns it now".to_owned()))?;
-    let (label, id) = (grant.holder.label(), grant.holder.id().to_string());
-    if let Some(wanted) = to.filter(|wanted| wanted != label && wanted.as_str() != id) {
-        return Err(no(format!("moved to {label}, not to {wanted}")));
+    if let Some(instead) = answers::went_astray(&grant, to) {
+        return Err(no(instead));
     }
+    let label = grant.holder.label();
     let summary = json!({ "group": group, "owner": label, "token": grant.token });
-    report(json, &summary, format!("group '{group}' moved to {label}"))
+    output::answer(json, &summary, format!("group '{group}' moved to {label}"))
 }
 
 /// The group called `name`, or else that of the queue.
@@ -171,17 +179,9 @@ async fn find(client: &Client, place: &QueuePlace) -> Result<Place, ClientError>
 }
 
 fn describe(place: &QueuePlace) -> String {
-    let queue = Escaped(short(&place.queue));
+    let queue = short(&place.queue);
     match &place.subscription {
-        Some(name) => format!("the subscription '{}' of '{queue}'", Escaped(name)),
+        Some(name) => format!("the subscription '{name}' of '{queue}'"),
         None => format!("'{queue}'"),
     }
-}
-
-fn messages(count: u64) -> String {
-    format!("{count} message{}", if count == 1 { "" } else { "s" })
-}
-
-fn report(json: bool, summary: &Value, sentence: String) -> Result<()> {
-    if json { output::json(summary) } else { output::line(sentence) }
 }

@@ -59,7 +59,17 @@ fn status_of(error: &ClientError) -> u8 {
 
 /// Makes a failure that names `destination`.
 fn about(destination: &Destination) -> impl Fn(ClientError) -> Failure {
-    move |error| Failure::new(status_of(&error), format!("'{}': {error}", short(destination)))
+    move |error| failure_of(format!("'{}'", short(destination)), &error)
+}
+
+fn failure_of(subject: String, error: &ClientError) -> Failure {
+    let next_step = match error {
+        ClientError::Refused(Refusal::NotFound) => "; `tenure queue list` lists them",
+        ClientError::Refused(Refusal::InUse) => "; `tenure queue list` counts its consumers",
+        ClientError::Ended(Closure::NoGroup) => "; a node's config file names it as [queues.GROUP]",
+        _ => "",
+    };
+    Failure::new(status_of(error), format!("{subject}: {error}{next_step}"))
 }
 
 impl From<ClientError> for Failure {

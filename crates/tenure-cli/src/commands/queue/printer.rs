@@ -1,7 +1,7 @@
 //! Messages on stdout, and how much of them has really left.
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal};
+use std::io;
 use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
@@ -13,6 +13,8 @@ use serde::Serialize;
 use tenure::queue::Envelope;
 use tenure::{Escaped, Token};
 use tokio::sync::oneshot;
+
+use crate::output;
 
 /// The last millisecond of the year 9999, after which RFC 3339 has no form.
 const LATEST: Duration = Duration::from_millis(253_402_300_799_999);
@@ -26,6 +28,7 @@ enum Format {
     /// For a terminal, which must not act on a stranger's control characters.
     Escaped,
     Json,
+    InertJson,
 }
 
 /// Writes from a thread, so that a reader that has stalled cannot keep a signal waiting.
@@ -53,8 +56,9 @@ struct Line<'a> {
 impl Printer {
     pub fn start(json: bool, is_null: bool) -> Self {
         let format = match (json, is_null) {
+            (true, _) if output::is_terminal() => Format::InertJson,
             (true, _) => Format::Json,
-            _ if io::stdout().is_terminal() => Format::Escaped,
+            _ if output::is_terminal() => Format::Escaped,
             (_, true) => Format::Ended(0),
             (_, false) => Format::Ended(b'\n'),
         };
@@ -72,6 +76,10 @@ impl Printer {
             }
             Format::Escaped => {
                 out.extend(Escaped(&String::from_utf8_lossy(message.body())).to_string().bytes());
+            }
+            Format::InertJson => {
+                let line = serde_json::to_string(&Line::of(message)).expect("a line is plain data");
+                out.extend(output::inert(&line).bytes());
             }
             Format::Json => {
                 serde_json::to_writer(&mut *out, &Line::of(message)).expect("a line is plain data");

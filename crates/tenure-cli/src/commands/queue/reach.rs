@@ -9,7 +9,7 @@ use tenure::queue::{
 use tenure::{Cluster, format_duration};
 use tokio::time::{Instant, sleep};
 
-use crate::args::Reach;
+use crate::args::{Reach, Trust};
 use crate::config::read_unnamed;
 use crate::failure::{self, Failure, Result};
 use crate::log;
@@ -37,6 +37,11 @@ impl Nodes {
 
     /// What the store says, once it names a node; `None` without the store.
     pub async fn topology(&self) -> Result<Option<Topology>> {
+        let hint = async { log::hint("waiting for a node that serves queues") };
+        log::if_slow(self.await_topology(), hint).await
+    }
+
+    async fn await_topology(&self) -> Result<Option<Topology>> {
         let Some((_, cluster)) = &self.store else { return Ok(None) };
         cluster.store().require(tenure::Capability::Records)?;
         let deadline = Instant::now() + ARRIVAL_TIME.min(self.reach.timeout);
@@ -54,7 +59,7 @@ impl Nodes {
 
     /// A client that goes straight to the owner of `group`, if it can tell which that is.
     pub async fn connect(&self, group: &Group) -> Result<Client> {
-        let Reach { servers, tls, ca, timeout, .. } = &self.reach;
+        let Reach { servers, trust: Trust { tls, ca }, timeout, .. } = &self.reach;
         let mut options = ClientOptions::new(servers).timeout(*timeout).policy(Policy::Owner);
         let mut is_tls = *tls || ca.is_some();
         let mut trust = ca.as_deref().map(Tls::with_ca_file).transpose().map_err(Failure::usage)?;

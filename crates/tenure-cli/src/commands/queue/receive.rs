@@ -4,11 +4,12 @@ use std::io::ErrorKind;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tenure::queue::{Client, Consumer, ConsumerOptions, Delivery};
 use tokio::time::timeout;
 
 use super::printer::{Printer, reader_leaves};
-use super::{Nodes, about};
+use super::{Nodes, about, short};
 use crate::args::{QueueReceive, Reading};
 use crate::failure::{self, Failure, Result};
 use crate::signals::Signals;
@@ -91,6 +92,7 @@ async fn consume(client: &Client, options: &QueueReceive, count: u64) -> Result<
 impl Receiving<'_> {
     async fn run(&mut self) -> Result<()> {
         let mut reader_leaves = pin!(reader_leaves());
+        let (queue, mut is_first) = (&self.options.reading.queue, true);
         while self.left > 0 {
             let next = async {
                 match self.options.idle {
@@ -98,11 +100,19 @@ impl Receiving<'_> {
                     None => self.consumer.receive().await.map(Some),
                 }
             };
+            let hint = async {
+                log::hint(format!("waiting for messages in '{}'; Ctrl-C ends", short(queue)));
+            };
+            let next = if std::mem::take(&mut is_first) {
+                log::if_slow(next, hint).left_future()
+            } else {
+                next.right_future()
+            };
             let first = tokio::select! {
                 biased;
                 signal = self.signals.ending() => return self.interrupted(signal),
                 () = &mut reader_leaves => return Err(output::failure(ErrorKind::BrokenPipe.into())),
-                next = next => next.map_err(about(&self.options.reading.queue))?,
+                next = next => next.map_err(about(queue))?,
             };
             let Some(first) = first else { break };
             if let Some(signal) = self.print(first).await? {
@@ -162,15 +172,17 @@ pub async fn peek(nodes: &Nodes, reading: Reading, count: u64, json: bool) -> Re
                 printer.write(std::mem::take(&mut bytes)).await.1.map_err(output::failure)?;
             }
             if message.is_none() {
-                return next.map(|next| next.is_some()).map_err(about(queue));
+                return next.map(|next| (shown, next.is_some())).map_err(about(queue));
             }
             shown += 1;
         }
     };
-    let has_more = shown.await;
+    let shown = shown.await;
     _ = client.close().await;
-    if has_more? {
-        log::info(format!("there are more than {count}; --count shows them"));
+    match shown? {
+        (_, true) => log::info(format!("there are more than {count}; --count shows them")),
+        (0, false) => log::hint(format!("'{}' has no message to show", short(queue))),
+        _ => {}
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `queue send`.
 
 use std::collections::VecDeque;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::unix::ffi::OsStrExt;
 
 use futures_util::FutureExt;
@@ -13,7 +13,7 @@ use super::lines::{Batch, Lines};
 use super::{Nodes, short, status_of};
 use crate::args::QueueSend;
 use crate::failure::{Failure, Result};
-use crate::output;
+use crate::{log, output};
 
 struct Sending<'a> {
     client: &'a Client,
@@ -33,13 +33,20 @@ pub async fn send(nodes: &Nodes, options: QueueSend, json: bool) -> Result<()> {
     }
     sent?;
     let summary = json!({ "queue": short(&options.queue), "sent": sending.confirmed });
-    if json { output::json(&summary) } else { Ok(()) }
+    if json {
+        return output::json(&summary);
+    }
+    log::hint(format!("sent {}", output::count(sending.confirmed, "message")));
+    Ok(())
 }
 
 /// A thread reads, so that a refusal ends the command even while its input is silent.
 fn input(options: &QueueSend) -> mpsc::Receiver<io::Result<Batch>> {
     let (batches, input) = mpsc::channel(2);
     if options.messages.is_empty() {
+        if io::stdin().is_terminal() {
+            log::hint("each line that you type is a message; Ctrl-D ends");
+        }
         let mut lines = Lines::new(io::stdin(), options.null);
         std::thread::spawn(move || {
             std::iter::from_fn(|| lines.next_batch().transpose())

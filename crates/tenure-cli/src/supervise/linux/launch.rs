@@ -191,3 +191,16 @@ pub fn log_in(command: &mut Command, credentials: Option<Credentials>, directory
         });
     }
 }
+
+/// Has the child killed when the thread that starts it ends.
+pub fn die_with_parent(command: &mut Command) {
+    let parent = rustix::process::getpid();
+    let tie = move || {
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+        // It may have died already.
+        let is_alive = rustix::process::getppid() == Some(parent);
+        if is_alive { Ok(()) } else { Err(io::ErrorKind::Interrupted.into()) }
+    };
+    // SAFETY: the hook makes only async-signal-safe calls, and allocates nothing.
+    unsafe { command.pre_exec(tie) };
+}

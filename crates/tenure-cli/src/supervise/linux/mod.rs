@@ -19,7 +19,9 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tenure::Moment;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub use self::launch::{Credentials, Inheritance, Preparation, launch_guard, log_in};
+pub use self::launch::{
+    Credentials, Inheritance, Preparation, die_with_parent, launch_guard, log_in,
+};
 pub use self::table::{Process, ProcessTable, check_process_table, process};
 
 /// Missing from the libc crate; the same on every architecture but PA-RISC.

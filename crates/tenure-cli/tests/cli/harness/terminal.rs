@@ -8,7 +8,7 @@ use rustix::process::Pid;
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::tcgetpgrp;
 
-use super::{Launch, Process, Site, is_stopped, until};
+use super::{Launch, Process, Site, is_stopped, until, wait_for};
 
 pub struct Terminal {
     shell: Process,
@@ -35,16 +35,17 @@ impl Terminal {
         (&self.keyboard).write_all(keys.as_bytes()).unwrap();
     }
 
-    /// Waits for `text` to appear after whatever was last waited for.
+    /// Waits for `text` to appear after whatever was last waited for, and returns what came between.
     #[track_caller]
-    pub fn shows(&self, text: &str) {
-        until(&format!("the terminal shows '{text}'"), || {
+    pub fn shows(&self, text: &str) -> String {
+        wait_for(&format!("the terminal shows '{text}'"), || {
             let (mut unread, mut bytes) = (self.unread.borrow_mut(), Vec::new());
             _ = (&self.keyboard).read_to_end(&mut bytes);
             eprint!("{}", String::from_utf8_lossy(&bytes));
             unread.push_str(&String::from_utf8_lossy(&bytes));
-            unread.find(text).map(|at| drop(unread.drain(..at + text.len()))).is_some()
-        });
+            let at = unread.find(text)?;
+            Some(unread.drain(..at + text.len()).as_str()[..at].to_owned())
+        })
     }
 
     #[track_caller]

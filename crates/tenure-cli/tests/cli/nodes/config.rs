@@ -49,7 +49,14 @@ const BAD_FILES: &[(&str, &str)] = &[
     ("[services.bad]\ncommand = 'x'", "3: services: unknown field"),
     ("[labels]\nrack = 1", "4: labels.rack: "),
     ("[service.good]\ncommand = 'x'", "3: duplicate key"),
-    ("[service.bad]\nenv.KEY = hunter2", "4: "),
+    ("[service.bad]\nenv.KEY = hunter2", "4: service.bad.env.KEY: "),
+    ("[service.bad]\ncommand = \"x", "4: service.bad.command: "),
+    ("[service.bad]\ncommand = ['x',\ny]", "5: service.bad.command: "),
+    ("[service.bad]\ncommand =", "4: service.bad.command: "),
+    ("[service.bad]\ncommand = 'x' 'y'", "4: service.bad.command: "),
+    ("[service.bad]\nstop_timeout = 10s", "4: service.bad.stop_timeout: "),
+    ("hunter2==", "3: "),
+    ("hunter2", "3: "),
 ];
 
 #[test]

@@ -147,3 +147,32 @@ fn services_stop_in_an_outage_and_return_after_it(site: &Site, outage: Outage<'_
     labels.iter().for_each(|label| site.await_node(label, "active"));
     assert_eq!(items(&site.status()["nodes"]).count(), 2);
 }
+
+through_outages!(a_node_that_starts_before_its_store_waits_for_it);
+
+fn a_node_that_starts_before_its_store_waits_for_it(site: &Site, outage: Outage<'_>) {
+    site.write(CONFIG, service("one", IDLE));
+    site.status();
+    let started = std::cell::OnceCell::new();
+    outage(false, &|| {
+        let [node, impatient] = ["a", "b"].map(|label| site.serve(label, LONG).start());
+        impatient.logged("; trying again");
+        impatient.signal(Signal::TERM);
+        impatient.finish().exits(143);
+        node.logged("; trying again");
+        _ = started.set(node);
+    });
+    site.running("one", &["a"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL: run cargo xtask test"]
+fn a_node_that_the_store_turns_away_gives_up() {
+    let site = Site::postgres();
+    site.write(CONFIG, "");
+    let separator = if site.url.contains('?') { '&' } else { '?' };
+    for wrong in ["user=nobody_at_all", "dbname=no_such_database"] {
+        let node = site.serve("a", LONG).store(&format!("{}{separator}{wrong}", site.url));
+        node.finish().refuses(2, "");
+    }
+}
