@@ -52,7 +52,7 @@ describe('live', { concurrency: true }, () => {
     const cluster = clusterFor(t);
     const tab = await openTab(browser, await cluster.node('n'));
     const term = (...texts) => tab.sees('[aria-label=Timeline] tbody tr:first-child', ...texts);
-    const one = await cluster.contender('etl', 'one', '3s');
+    const one = await cluster.contender('etl', 'one');
     await tab.visit('lease', { name: 'etl' });
     await term('one', 'it was free');
     const two = await cluster.contender('etl', 'two', '3s');

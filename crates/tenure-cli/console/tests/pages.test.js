@@ -30,13 +30,13 @@ test('the overview says what needs a look, who coordinates and what runs where',
 test('nodes, services, leases and events', async () => {
   const tab = await openTab(browser, c);
   await tab.visit('nodes');
-  await tab.sees('tr', 'node-c', 'active', 'zone=eu-west', String(c.port));
-  await tab.getByRole('link', { name: 'node-a', exact: true }).click();
-  await tab.sees('.events li', 'node node-a joined');
+  await tab.sees('tr', 'ams-3', 'active', 'zone=eu-west', String(c.port));
+  await tab.getByRole('link', { name: 'ams-1', exact: true }).click();
+  await tab.sees('.events li', 'node ams-1 joined');
   await tab.sees('tr', 'mailer', 'running', 'the preferred candidate');
   await tab.visit('services');
   await tab.getByRole('link', { name: 'mailer' }).click();
-  await tab.sees('[aria-label=Timeline] tr', 'node-a', 'now', 'the preferred candidate');
+  await tab.sees('[aria-label=Timeline] tr', 'ams-1', 'now', 'the preferred candidate');
   await tab.visit('leases');
   await tab.sees('tr', /migrations.*held.*web-1.*web-2/, String((await cluster.json('owner', 'migrations')).token));
   assert.equal(await tab.getByText('tenure/node/').count(), 0);
@@ -95,11 +95,14 @@ test('what does not exist is said not to', async () => {
   await tab.finish();
 });
 
-test('no page scrolls sideways on a phone', async () => {
+test('no page scrolls sideways on a phone, or on the narrowest screen that has tables', async () => {
   const tab = await openTab(browser, c, PHONE);
   for (const page of PAGES) {
     await tab.visit(...page);
-    assert.equal(await tab.evaluate(() => document.documentElement.scrollWidth), PHONE.viewport.width, page[0]);
+    for (const width of [1100, PHONE.viewport.width]) {
+      await tab.setViewportSize({ ...PHONE.viewport, width });
+      assert.equal(await tab.evaluate(() => document.documentElement.scrollWidth), width, page[0]);
+    }
   }
   await tab.finish();
 });
@@ -180,9 +183,9 @@ test('updates leave alone the focus, a selection, the scroll position and a conf
 
   await tab.visit('service', { name: 'mailer' });
   await tab.button('Hand over mailer').click();
-  await tab.getByRole('combobox').selectOption({ label: 'node-c' });
+  await tab.getByRole('combobox').selectOption({ label: 'ams-3' });
   await cluster.run(['service', 'restart', 'mailer']);
   await tab.sees('.events li', "asked to restart 'mailer'");
-  assert.equal(await tab.locator('dialog[open] option:checked').innerText(), 'node-c');
+  assert.equal(await tab.locator('dialog[open] option:checked').innerText(), 'ams-3');
   await tab.finish();
 });

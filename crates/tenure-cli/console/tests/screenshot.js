@@ -13,9 +13,9 @@ try {
   await cluster.run(['queue', 'redrive', 'orders']);
   await cluster.run(['cron', 'pause', 'sync-stock']);
   a.kill('SIGKILL');
-  const tab = await openTab(browser, c, { viewport: { width: 1180, height: 860 } });
+  const tab = await openTab(browser, c, { viewport: { width: 1180, height: 848 } });
   await tab.visit('overview');
-  await tab.sees('.verdict', '1 thing needs a look', 'node-a is down');
+  await tab.sees('.verdict', '1 thing needs a look', 'ams-1 is down');
   await tab.sees('.tile', 'Services4 of 4');
   await tab.sees('.events li', 'started on', /mailer/);
   await tab.screenshot({ path });

@@ -6,12 +6,12 @@ import { makeDeadLetters } from './letters.js';
 const CONFIG = `
 cluster = "shop"
 labels.zone = "eu-west"
-queues.default = { delivery_limit = 1, prefer = "node-b" }
-queues.billing = { prefer = "node-c" }
-service.outbox-relay = { command = ["sleep", "1000"], prefer = "node-a" }
-service.search-indexer = { command = ["sleep", "1000"], prefer = "node-b" }
-service.price-feed = { command = ["sleep", "1000"], prefer = "node-c" }
-service.mailer = { command = ["sleep", "1000"], prefer = "node-a" }
+queues.default = { delivery_limit = 1, prefer = "ams-2" }
+queues.billing = { prefer = "ams-3" }
+service.outbox-relay = { command = ["sleep", "1000"], prefer = "ams-1" }
+service.search-indexer = { command = ["sleep", "1000"], prefer = "ams-2" }
+service.price-feed = { command = ["sleep", "1000"], prefer = "ams-3" }
+service.mailer = { command = ["sleep", "1000"], prefer = "ams-1" }
 `;
 
 const CRONTAB = `
@@ -28,8 +28,8 @@ MAILTO=""
 export async function showcase() {
   const cluster = new Cluster(CONFIG, CRONTAB);
   try {
-    const a = await cluster.node('node-a');
-    const [b, c] = await Promise.all([cluster.node('node-b'), cluster.node('node-c')]);
+    const a = await cluster.node('ams-1');
+    const [b, c] = await Promise.all([cluster.node('ams-2'), cluster.node('ams-3')]);
     await cluster.contender('migrations', 'web-1');
     await cluster.contender('migrations', 'web-2');
     await makeDeadLetters(cluster, 'orders', ['{"order":1041,"sku":"A-17"}', '{"order":1058,"sku":null}', Buffer.of(0xff, 0xfe)]);
@@ -48,6 +48,6 @@ export async function showcase() {
 /** Every page, as it is visited in the showcase. */
 export const PAGES = [
   ['overview'], ['nodes'], ['services'], ['leases'], ['jobs'], ['queues'], ['events'],
-  ['node', { name: 'node-a' }], ['service', { name: 'mailer' }], ['lease', { name: 'migrations' }],
+  ['node', { name: 'ams-1' }], ['service', { name: 'mailer' }], ['lease', { name: 'migrations' }],
   ['job', { name: 'sync-stock' }], ['queue', { name: '/queue/orders' }],
 ];

@@ -17,7 +17,7 @@ import { capital } from '../format.js';
  * @property {(answer: any) => string} [report] The outcome, if the answer has no `detail`.
  */
 
-const NOTICE_TIME = 10_000;
+const NOTICE_TIME = 8000;
 /** After these, an order may have been carried out all the same. */
 const IN_DOUBT = ['no_answer', 'store_unreachable', 'queues_unreachable', 'stopping'];
 
