@@ -34,7 +34,7 @@ describe('live', { concurrency: true }, () => {
     a.kill('SIGKILL');
     await here.sees('.verdict', 'Node a is down', 'Node b coordinates');
     await here.sees('.hosts li:has(h3 a:text-is("b"))', 'relay', 'default');
-    for (const [name, why] of [['relay', 'a is down'], ['tenure/coordinator', 'node a is down'], ['tenure/queues/group/default', 'a let go or died']]) {
+    for (const [name, why] of [['relay', 'a is down'], ['tenure/coordinator', 'node a is down'], ['tenure/queues/group/default', 'a let go or failed']]) {
       await here.visit('lease', { name });
       await here.sees('[aria-label=Timeline] tbody tr:first-child', /^bnow/, why);
       assert.deepEqual(await here.locator('.lane-name').allInnerTexts(), ['a', 'b']);
@@ -57,7 +57,7 @@ describe('live', { concurrency: true }, () => {
     await term('one', 'it was free');
     const two = await cluster.contender('etl', 'two', '3s');
     one.kill('SIGKILL');
-    await term(/^twonow/, 'one let go or died');
+    await term(/^twonow/, 'one let go or failed');
     await cluster.contender('etl', 'three', '3s');
     two.kill('SIGSTOP');
     await term(/^threenow/, 'two fell silent');

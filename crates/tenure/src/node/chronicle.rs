@@ -72,14 +72,15 @@ impl Writer {
         }
         let found = self.cluster.lease(lease).await?;
         let found = found.filter(|it| it.grant.as_ref().is_some_and(|grant| grant.token == token));
+        // The store may no longer name the predecessor, and a takeover is not always measured.
         let before = found.and_then(|it| it.predecessor);
-        let before = before.as_ref().map_or("its holder", Name::as_str);
-        let reason = match takeover {
-            None => "it was free".to_owned(),
-            Some(time) if time >= self.duration => {
+        let before = before.as_ref().map(Name::as_str).or(takeover.map(|_| "its holder"));
+        let reason = match (before, takeover) {
+            (None, _) => "it was free".to_owned(),
+            (Some(before), Some(time)) if time >= self.duration => {
                 format!("{before} fell silent, and was waited out for {}", format_duration(time))
             }
-            Some(_) => format!("{before} let go or died"),
+            (Some(before), _) => format!("{before} let go or failed"),
         };
         let event = Event::new(time, EventKind::Granted, lease, reason);
         controller.announce(&Event { node: Some(self.label), ..event }).await

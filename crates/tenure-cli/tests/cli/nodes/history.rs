@@ -21,7 +21,7 @@ fn events_say_who_led_what_moved_why_and_who_asked(site: &Site) {
     site.tenure("service move one b").label("desk").env("SUDO_USER", "kim").finish().exits(0);
     a.signal(Signal::KILL);
     site.await_event("node a is down");
-    site.await_event("b holds 'tenure/queues/group/default': a let go or died");
+    site.await_event("b holds 'tenure/queues/group/default': a let go or failed");
 
     let history = site.history();
     let mut unread = history.iter();
