@@ -65,6 +65,8 @@ pub fn measure_hand_offs(rig: &Rig, distance: Distance) -> Result<Vec<Figure>> {
     let (mut grants, mut overtaken) = (0, 0);
     for processes in [PROCESSES, 1 + rig.size(WAITING, 15)] {
         line.grow_to(processes)?;
+        // The peer warms up too. Each new connection first has its statements to plan.
+        line.round(rig.round())?;
         let mut ours = Rates::default();
         for _ in 0..rig.rounds() {
             let round = line.round(rig.round())?;
