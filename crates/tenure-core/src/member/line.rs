@@ -42,7 +42,7 @@ impl Lines {
         self.vacancies.get(name).is_some_and(|vacancy| vacancy.may_jump)
     }
 
-    pub fn forget_vacancy(&mut self, name: &Name) {
+    fn forget_vacancy(&mut self, name: &Name) {
         self.vacancies.remove(name);
     }
 

@@ -22,8 +22,9 @@ pub async fn run(cluster: Cluster, shared: Arc<Shared>) {
     let (mut neighbours, mut stopwatch) = (Neighbours::default(), Stopwatch::default());
     while !shared.has_left() {
         let (current, deadline) = shared.drive(|machine, now| {
-            calls
-                .extend(std::iter::from_fn(|| machine.poll_call(now)).map(|it| send(&cluster, it)));
+            while let Some(outgoing) = machine.poll_call(now) {
+                calls.push(send(&cluster, stopwatch.start(now, &outgoing.call), outgoing));
+            }
             neighbours.retain(|member| machine.sightings().contains(member));
             (machine.profile().id, machine.next_deadline())
         });
@@ -56,8 +57,11 @@ pub async fn run(cluster: Cluster, shared: Arc<Shared>) {
     }
 }
 
-async fn send(cluster: &Cluster, outgoing: Outgoing) -> (u64, Lap, Result<Reply, StoreError>) {
-    let lap = Lap::start(cluster.store.clock.now(), &outgoing.call);
+async fn send(
+    cluster: &Cluster,
+    lap: Lap,
+    outgoing: Outgoing,
+) -> (u64, Lap, Result<Reply, StoreError>) {
     let result = tokio::select! {
         biased;
         result = cluster.store.basis.call(&cluster.name, outgoing.call) => result,
