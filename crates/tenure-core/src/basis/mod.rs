@@ -5,8 +5,8 @@
 //! deliver after its sender has given up. No call waits for a lease, and none decides ownership by
 //! a clock: the store's time only feeds the ages in its answers, which members treat as suggestions.
 //!
-//! An end, a release or a place in line may be answered before it is durable, by a store that starts
-//! a new epoch whenever it may have lost one, and makes it durable no later than any grant after it.
+//! An end, a release or a place in line may be answered before it is durable, if only a crash can lose
+//! it, and it is durable no later than any grant after it. Such a loss delays a grant and hastens none.
 
 mod error;
 mod view;
