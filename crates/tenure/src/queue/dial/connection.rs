@@ -26,8 +26,8 @@ use crate::{format_duration, random};
 const HANDSHAKE_TIME: Duration = Duration::from_secs(2);
 const MISSED_BEATS: u32 = 3;
 const READ_BYTES: usize = 64 << 10;
-/// A write takes no more requests once it has this much, and its buffer keeps twice as much at most.
-const WRITE_BYTES: usize = 128 << 10;
+/// A write takes no more batches once it has this much, and its buffer keeps no more.
+const WRITE_BYTES: usize = 256 << 10;
 
 /// A connection that is ready for a session's opening.
 pub(super) struct Connection {
@@ -182,14 +182,8 @@ async fn speak(
             Err(_) => None,
         };
         while let Some(batch) = next {
-            for request in batch {
-                // The node can start on the first part while the rest is encoded.
-                if out.len() >= WRITE_BYTES {
-                    write(&mut to, &mut out).await?;
-                }
-                write_request(&mut out, &request);
-            }
-            next = requests.try_recv().ok();
+            batch.iter().for_each(|request| write_request(&mut out, request));
+            next = if out.len() < WRITE_BYTES { requests.try_recv().ok() } else { None };
         }
         if out.is_empty() {
             out.push(b'\n');

@@ -62,12 +62,7 @@ impl Component for Queues {
         let (on_start, started) = oneshot::channel();
         let ((stop, stopped), (on_end, ended)) = (oneshot::channel(), oneshot::channel());
         std::thread::Builder::new().name("queues".to_owned()).spawn(move || {
-            // The store's answers come from another thread, and must not wait behind busy connections.
-            match runtime::Builder::new_current_thread()
-                .global_queue_interval(2)
-                .enable_all()
-                .build()
-            {
+            match runtime::Builder::new_current_thread().enable_all().build() {
                 Ok(runtime) => runtime.block_on(handle.run(setup, node, on_start, stopped)),
                 Err(error) => _ = on_start.send(Err(error.into())),
             }

@@ -19,9 +19,6 @@ pub(super) const PARTING_TIME: Duration = Duration::from_secs(2);
 const LINGER_TIME: Duration = Duration::from_secs(30);
 /// An idle write buffer keeps no more memory than this.
 const KEPT_BYTES: usize = 512 << 10;
-/// After reading this much, a connection lets the brokers and the other connections work. Otherwise
-/// a producer's whole window would share one commit, and client and store would wait for each other.
-const TURN_BYTES: usize = 128 << 10;
 
 /// What a conversation needs next.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -181,11 +178,9 @@ impl Wire {
         talk: &mut dyn Conversation,
         mut timer: Pin<&mut Sleep>,
     ) -> Poll<()> {
-        let mut read = 0;
         loop {
             let now = self.now();
             let need = talk.poll(context, &mut self.buffers, now);
-            let unread = self.buffers.input.buffered();
             if self.poll_write(context, talk, need, now) {
                 continue;
             } else if need >= Need::Silence && self.taken.is_empty() {
@@ -193,11 +188,7 @@ impl Wire {
             } else if self.give_up_at.is_some_and(|at| at <= now) {
                 talk.abandon(&mut self.buffers.out);
                 return Poll::Ready(());
-            } else if read >= TURN_BYTES {
-                context.waker().wake_by_ref();
-                return Poll::Pending;
             } else if self.poll_read(context, talk, need, now) {
-                read += self.buffers.input.buffered().saturating_sub(unread);
                 continue;
             } else if self.pulse.is_flat(now) {
                 self.can_read = false;
