@@ -59,6 +59,22 @@ test('names, output and bodies stay text, and fit a phone', async (t) => {
   await tab.finish();
 });
 
+test('names that differ only in what cannot be seen look different', async (t) => {
+  const names = { ' ': '\\u{20}', relay: 'relay', 'relay\n': 'relay\\u{a}', 'relay ': 'relay\\u{20}', 're\u200blay': 're\\u{200b}lay' };
+  const cluster = new Cluster(Object.keys(names).map((it) => `service.${JSON.stringify(it)}.command = ["sleep", "1000"]\n`).join(''));
+  t.after(() => cluster.close());
+  const tab = await openTab(browser, await cluster.node('a'));
+  await tab.visit('services');
+  await tab.sees('.tally', '5 in all');
+  assert.deepEqual(await tab.locator('td.main').allInnerTexts(), Object.values(names));
+  await tab.getByRole('link', { name: names['relay '] }).click();
+  await tab.sees('h1', names['relay ']);
+  await tab.sees('.facts', 'Policy');
+  await tab.button(`Stop ${names['relay ']}`).click();
+  await tab.sees('dialog h2', names['relay ']);
+  await tab.finish();
+});
+
 test('a local job has a row, a strip and runs for each node', async (t) => {
   const cluster = new Cluster('', 'MAILTO=""\n# tenure: name=probe local\n@reboot echo "on $TENURE_NODE"; test $TENURE_NODE = a\n');
   t.after(() => cluster.close());
@@ -90,6 +106,9 @@ test('10,000 jobs and 10,000 dead letters are searched and paged by the node', a
     await tab.keyboard.press('Enter');
     await tab.sees(`${row}:last-child`, 'row-9999');
     assert.equal(await tab.locator(row).count(), 25);
+    await tab.getByRole('spinbutton').fill('777');
+    await tab.keyboard.press('Enter');
+    assert.equal(await tab.getByRole('spinbutton').inputValue(), '400');
     await tab.getByRole('searchbox').fill('ROW-73');
     await tab.sees('.tally', '1–25 of 100 found in 10,000');
     await tab.sees(`${row}:first-child`, 'row-7300');

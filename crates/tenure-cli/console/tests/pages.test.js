@@ -90,6 +90,10 @@ test('what does not exist is said not to', async () => {
     await tab.sees('.empty', 'Not found');
     await tab.sees('#pulse', 'Live');
   }
+  await tab.visit('service', { name: 'x' });
+  await tab.sees('.callout', 'No service has this name');
+  await tab.visit('jobs', { page: 'x' });
+  await tab.sees('tr', 'backup');
   await tab.visit('constructor');
   await tab.sees('h1', 'No such page');
   await tab.finish();

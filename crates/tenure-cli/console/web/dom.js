@@ -2,8 +2,8 @@
 // focus, selection and scroll positions stay. A string only ever becomes a text node or an attribute.
 
 const SVG = 'http://www.w3.org/2000/svg';
-// Control characters, and those that reorder the text around them.
-const UNSEEN = /(?![\n\t])[\p{Cc}\p{Bidi_Control}]/gu;
+// Control characters, those that reorder the text around them, and spaces that have no width.
+const UNSEEN = /(?![\n\t])[\p{Cc}\p{Bidi_Control}\u00ad\u200b\u2060\ufeff]/gu;
 
 /** @type {WeakMap<Node, {key: string, attributes: Attributes}>} */
 const drawn = new WeakMap();

@@ -81,9 +81,17 @@ export function capital(text) {
 }
 
 /**
+ * Spells out the white space that a page would swallow, so that two names do not look like one.
+ * @param {string} name
+ */
+export function spelt(name) {
+  return name.replace(/^ | $|(?<= ) |[^\S ]/g, (it) => `\\u{${it.charCodeAt(0).toString(16)}}`);
+}
+
+/**
  * As the command line names it: a topic keeps its prefix.
  * @param {string} destination
  */
 export function queueName(destination) {
-  return destination.replace(/^\/queue\//, '');
+  return spelt(destination.replace(/^\/queue\//, ''));
 }

@@ -3,7 +3,8 @@
 import { setToken, view } from './api.js';
 import { byId, draw, h } from './dom.js';
 import { Feed } from './feed.js';
-import { capital, setClock } from './format.js';
+import { capital, setClock, spelt } from './format.js';
+import { clearNotice, closeConfirmation, reviewConfirmation } from './frame/confirm.js';
 import { header, restoreTheme } from './frame/header.js';
 import { signIn } from './frame/sign-in.js';
 import { banner, diagnose, isGone } from './frame/trouble.js';
@@ -20,6 +21,8 @@ let route = currentRoute();
 let hasMoved = false;
 /** Pages are read only once the node has accepted the session. */
 let isFollowing = false;
+/** From a refusal of the token, or signing out, until the node accepts the session. */
+let isSignedOut = false;
 
 const session = new Feed(loadSession, SESSION_PATIENCE, onSession);
 const content = new Feed((signal, last) => pageOf(route).load(route, signal, last), PAGE_PATIENCE, render);
@@ -31,37 +34,50 @@ const content = new Feed((signal, last) => pageOf(route).load(route, signal, las
 async function loadSession(signal) {
   const answer = await view('session', {}, signal);
   setClock(answer.now);
+  // A page may keep parts of its last reading, which a viewer must not inherit from an admin.
+  if (session.data && session.data.admin !== answer.admin) {
+    content.forget();
+    content.refresh();
+  }
   return answer;
 }
 
-function isLockedOut() {
-  return session.refusal?.code === 'unauthorized';
-}
-
 function onSession() {
-  if (isLockedOut()) {
-    session.stop();
-    content.stop();
-    content.forget();
-    session.data = undefined;
-    isFollowing = false;
+  if (session.refusal?.code === 'unauthorized') {
+    forgetCluster();
   } else if (session.data && !isFollowing) {
     content.refresh();
-    isFollowing = true;
+    [isFollowing, isSignedOut] = [true, false];
   }
   render();
 }
 
-/** @param {string | null} token */
+function forgetCluster() {
+  session.stop();
+  session.data = undefined;
+  content.stop();
+  content.forget();
+  closeConfirmation();
+  clearNotice();
+  [isFollowing, isSignedOut] = [false, true];
+}
+
+/**
+ * What the last token saw goes at once, since the node may never answer.
+ * @param {string | null} token
+ */
 function useToken(token) {
   setToken(token);
+  forgetCluster();
+  session.forget();
   session.refresh();
+  render();
 }
 
 function render() {
-  if (isLockedOut()) {
+  if (isSignedOut) {
     document.title = 'Sign in · Tenure';
-    return draw(byId('app'), signIn(useToken));
+    return draw(byId('app'), signIn(useToken, session.refusal));
   }
   const page = pageOf(route);
   const trouble = diagnose(session, content);
@@ -73,6 +89,7 @@ function render() {
       header({ session: session.data, section: page.section, trouble, signOut: () => useToken(null) }),
       banner(trouble, session.data, content)),
     h(trouble ? 'main.stale' : 'main', { key: subject(route) }, body(page, scene)));
+  reviewConfirmation(scene.live);
 }
 
 /**
@@ -89,14 +106,14 @@ function body(page, scene) {
   return [
     h('div.heading', null,
       section && h('p.crumb', null, link(page.section, {}, section)),
-      h('h1', { id: 'title', tabindex: -1, arrive: hasMoved }, page.title(route)),
+      h('h1', { id: 'title', tabindex: -1, arrive: hasMoved }, spelt(page.title(route))),
       data !== undefined && page.aside?.(data, scene)),
     data === undefined ? h('div.card', { key: 'absence' }, absence) : page.draw(data, scene),
   ];
 }
 
 function refresh() {
-  if (!isLockedOut()) session.refresh();
+  if (!isSignedOut) session.refresh();
   if (isFollowing) content.refresh();
   render();
 }
@@ -107,6 +124,7 @@ addEventListener('hashchange', () => {
   const isTyping = before.query.search !== route.query.search;
   if (subject(before) !== subject(route)) {
     hasMoved = true;
+    closeConfirmation();
     content.forget();
     scrollTo(0, 0);
   }

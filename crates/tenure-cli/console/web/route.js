@@ -4,8 +4,10 @@
 
 /** @returns {Route} */
 export function currentRoute() {
-  const [page, ...query] = location.hash.replace(/^#\/?/, '').split('?');
-  return { page: page || 'overview', query: Object.fromEntries(new URLSearchParams(query.join('?'))) };
+  const [page, ...rest] = location.hash.replace(/^#\/?/, '').split('?');
+  const query = Object.fromEntries(new URLSearchParams(rest.join('?')));
+  if (!/^\d{1,9}$/.test(query.page)) delete query.page;
+  return { page: page || 'overview', query };
 }
 
 /**

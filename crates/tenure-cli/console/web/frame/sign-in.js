@@ -2,10 +2,14 @@
 
 import { hasToken } from '../api.js';
 import { h } from '../dom.js';
+import { capital } from '../format.js';
 import { logo } from './header.js';
 
-/** @param {(token: string) => void} useToken */
-export function signIn(useToken) {
+/**
+ * @param {(token: string) => void} useToken
+ * @param {import('../api.js').Refusal | undefined} refusal What came of the last attempt.
+ */
+export function signIn(useToken, refusal) {
   /** @param {SubmitEvent} event */
   function submit(event) {
     event.preventDefault();
@@ -17,8 +21,9 @@ export function signIn(useToken) {
     h('h1', null, logo(), 'Sign in to Tenure'),
     h('label', null, 'Token',
       h('input', { name: 'token', type: 'password', autocomplete: 'current-password', required: true, arrive: true, ...rule })),
-    hasToken() && h('p.failure', { role: 'alert' }, 'This node does not accept that token.'),
-    h('button.primary', null, 'Sign in'),
+    hasToken() && refusal && h('p.failure', { role: 'alert' },
+      refusal.code === 'unauthorized' ? 'This node does not accept that token.' : `${capital(refusal.message)}.`),
+    h('button.primary', null, hasToken() && !refusal ? 'Signing in…' : 'Sign in'),
     h('p.note', null, 'It is the secret of an ', h('code', null, '[http.token.NAME]'),
       ' table in the node’s config file. Only this tab keeps it.')));
 }

@@ -29,7 +29,14 @@ export const lease = {
 };
 
 /** @type {Page<LeaseView>} */
-export const service = { ...lease, section: 'services' };
+export const service = {
+  ...lease,
+  section: 'services',
+  draw: (data, scene) => [
+    !data.service && h('p.callout.warn', null, 'No service has this name. This is the lease of that name.'),
+    lease.draw(data, scene),
+  ],
+};
 
 /** @param {Party} party */
 function heartbeat({ heartbeat_age_ms, ttl_ms }) {

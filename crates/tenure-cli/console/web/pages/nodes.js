@@ -1,5 +1,6 @@
 import { view } from '../api.js';
 import { h } from '../dom.js';
+import { spelt } from '../format.js';
 import { nodeOrders } from '../orders.js';
 import { badge, empty, external, link, named, none, several, tag } from '../parts/basics.js';
 import { listing, table } from '../parts/table.js';
@@ -30,7 +31,7 @@ export const nodes = {
 
 /** @param {NodeRow} node */
 export function nodeLink({ id, node_id }) {
-  return link('node', { name: id, id: node_id }, id);
+  return link('node', { name: id, id: node_id }, spelt(id));
 }
 
 /** @param {NodeRow} node */

@@ -1,6 +1,6 @@
 import { view } from '../api.js';
 import { h } from '../dom.js';
-import { count } from '../format.js';
+import { count, spelt } from '../format.js';
 import { serviceOrders } from '../orders.js';
 import { badge, empty, link, named, none } from '../parts/basics.js';
 import { listing, table } from '../parts/table.js';
@@ -41,7 +41,7 @@ export function serviceListing(scene, paged, nothing) {
 
 /** @param {Service} service */
 export function placeOf({ node, node_id }) {
-  return node === null ? none() : link('node', { name: node, id: node_id }, node);
+  return node === null ? none() : link('node', { name: node, id: node_id }, spelt(node));
 }
 
 /** @param {Service} service */

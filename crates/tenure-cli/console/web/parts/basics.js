@@ -1,7 +1,7 @@
 // The small things that pages are made of.
 
 import { h } from '../dom.js';
-import { clock, number, relative } from '../format.js';
+import { clock, number, relative, spelt } from '../format.js';
 import { href } from '../route.js';
 
 const TONES = Object.entries({
@@ -41,7 +41,7 @@ export function link(page, query, text) {
  * @param {string | null} name
  */
 export function named(page, name) {
-  return name === null ? none() : link(page, { name }, name);
+  return name === null ? none() : link(page, { name }, spelt(name));
 }
 
 /**

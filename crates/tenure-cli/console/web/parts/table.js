@@ -65,14 +65,19 @@ function tally({ rows, total, matching, offset, pages }) {
 /** @param {Paged<unknown>} paged */
 function pager({ page, pages }) {
   /** @param {number} to */
-  const go = (to) => amend({ page: Math.min(Math.max(Math.trunc(to) || 1, 1), pages) });
+  const within = (to) => Math.min(Math.max(Math.trunc(to) || 1, 1), pages);
+  /** @param {number} to */
+  const go = (to) => amend({ page: within(to) });
   /**
    * @param {string} text
    * @param {number} to
    */
   const step = (text, to) => h('button', { type: 'button', 'aria-disabled': to < 1 || to > pages, onclick: () => go(to) }, text);
   /** @param {{target: HTMLInputElement}} event */
-  const onchange = ({ target }) => go(target.valueAsNumber);
+  const onchange = ({ target }) => {
+    target.valueAsNumber = within(target.valueAsNumber);
+    go(target.valueAsNumber);
+  };
   return h('nav.pager', { 'aria-label': 'Paging' },
     step('Previous', page - 1),
     h('label', null, 'Page', h('input', { type: 'number', min: 1, max: pages, value: String(page), onchange }), `of ${number(pages)}`),

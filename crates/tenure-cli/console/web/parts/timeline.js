@@ -13,8 +13,9 @@ import { table } from './table.js';
 /** @param {LeaseView} view */
 export function timeline({ lease, terms: recorded }) {
   /** @type {Term[]} */
-  const terms = recorded.map(({ holder, from, until, reason }) => {
-    const isCurrent = until === null && holder === lease.holder?.label && lease.state !== 'overdue';
+  const terms = recorded.map(({ holder, from, until, reason }, place) => {
+    const isOpen = until === null && place === recorded.length - 1;
+    const isCurrent = isOpen && holder === lease.holder?.label && lease.state !== 'overdue';
     const end = isCurrent ? Math.max(now(), from / 1000) : until && until / 1000;
     return { holder, reason, isCurrent, from: from / 1000, until: end };
   });
