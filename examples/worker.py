@@ -24,15 +24,17 @@ class Listener(stomp.ConnectionListener):  # type: ignore[misc]
         orders.put(None)
 
 
-connection = stomp.Connection12([(host, int(port))])
+# Without heart-beats, a worker that freezes or loses its host would keep its order for good.
+connection = stomp.Connection12([(host, int(port))], heartbeats=(5000, 5000), auto_decode=False)
 connection.set_listener("worker", Listener())
 connection.connect(wait=True)
-connection.subscribe("/queue/orders", id="orders", ack="client-individual")
+one_at_a_time = {"prefetch-count": "1"}
+connection.subscribe("/queue/orders", id="orders", ack="client-individual", headers=one_at_a_time)
 
 while (order := orders.get()) is not None:
     # Both happen or neither does, wherever this process or a node dies.
     transaction = connection.begin()
-    connection.send("/queue/invoices", f"invoice for {order.body}", transaction=transaction)
+    connection.send("/queue/invoices", b"invoice for " + order.body, transaction=transaction)
     connection.ack(order.headers["ack"], transaction=transaction)
     connection.commit(transaction)
 sys.exit("the connection has ended")
