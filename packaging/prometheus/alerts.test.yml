@@ -18,6 +18,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'up{job="tenure", instance="a"}', values: 0x15}
+      - {series: 'up{job="tenure", instance="b"}', values: 1x4 0x10}
+      - {series: 'up{job="other"}', values: 0x15}
+    alert_rule_test:
+      - {alertname: TenureAllUnreachable, eval_time: 4m}
+      - alertname: TenureAllUnreachable
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: tenure, severity: critical}
+            exp_annotations:
+              summary: "No node answers, so perhaps nothing runs. See `tenure status`."
+
+  - interval: 1m
+    input_series:
       - {series: 'tenure_healthy{job="tenure", instance="a"}', values: 1 0 1 1 1 0x10}
       - {series: 'tenure_healthy{job="tenure", instance="b"}', values: 1x15}
     alert_rule_test:

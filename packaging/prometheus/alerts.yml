@@ -9,6 +9,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} does not answer. See its log, and `tenure status`."
+      # The rules below need a node that answers, so they are all silent in this case.
+      - alert: TenureAllUnreachable
+        expr: max by (job) (up{job=~"tenure.*"}) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No node answers, so perhaps nothing runs. See `tenure status`."
       - alert: TenureCutOff
         expr: tenure_healthy == 0
         for: 1m
