@@ -34,8 +34,8 @@ const SHRINK_PAGES: i64 = 256;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
-    /// A write that need not reach the disk: a heartbeat, or the end of a member. The only failure
-    /// that could lose it also ends every member, and a later grant takes it to the disk first.
+    /// A member's write that grants nothing, and so need not reach the disk. The only failure that
+    /// could lose it also ends every member, and the next grant takes it to the disk.
     Fleeting,
     Write,
 }

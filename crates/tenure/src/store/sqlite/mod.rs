@@ -162,10 +162,10 @@ impl Records for Sqlite {
 #[async_trait]
 impl Basis for Sqlite {
     async fn call(&self, cluster: &Name, call: Call) -> Result<Reply, StoreError> {
-        let access = match call {
+        let access = match &call {
             _ if call.is_read() => Access::Read,
-            Call::End { .. } => Access::Fleeting,
-            _ if call.is_heartbeat() => Access::Fleeting,
+            Call::Join { .. } | Call::Renew { .. } | Call::End { .. } => Access::Fleeting,
+            Call::Write(batch) if batch.claims.is_empty() => Access::Fleeting,
             _ => Access::Write,
         };
         self.apply(cluster, access, move |tables, now| rules::apply(tables, now, &call)).await
