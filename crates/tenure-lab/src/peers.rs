@@ -155,7 +155,7 @@ impl Drop for Elector {
 /// Counts how many times a second an ecosystem's own clients take and release their lock.
 #[derive(Clone, Copy)]
 pub struct Cycles {
-    /// Each has a connection of its own.
+    /// Each has a connection of its own, unless its own name lets it do better on a shared one.
     pub clients: usize,
     /// As many as there are clients, or 1 to have them contend.
     pub names: usize,
@@ -170,12 +170,12 @@ pub struct Cycles {
 impl Cycles {
     /// With Curator's `InterProcessMutex`.
     pub fn curator(self, hosts: &str) -> Result<Vec<f64>> {
-        self.count(curator("Cycles")?.arg(hosts))
+        self.count_both_ways(curator("Cycles")?.arg(hosts))
     }
 
     /// With the `Mutex` of etcd's concurrency package.
     pub fn etcd_go(self, hosts: &str) -> Result<Vec<f64>> {
-        self.count(command(tool("etcd-go")?.join("etcd-go")).arg(hosts))
+        self.count_both_ways(command(tool("etcd-go")?.join("etcd-go")).arg(hosts))
     }
 
     /// With client-go's `LeaseLock`, sending what its elector sends.
@@ -187,8 +187,21 @@ impl Cycles {
     pub(crate) fn count(self, program: &mut Command) -> Result<Vec<f64>> {
         program.args([self.clients, self.names].map(|number| number.to_string()));
         program.args([self.warm_up, self.round].map(millis)).arg(self.rounds.to_string());
-        run(program)?.lines().map(|rate| Ok(rate.parse()?)).collect()
+        rates(program)
     }
+
+    fn count_both_ways(self, program: &mut Command) -> Result<Vec<f64>> {
+        let apart = self.count(program)?;
+        if self.clients == 1 || self.names < self.clients {
+            return Ok(apart);
+        }
+        let shared = rates(program.env("SHARE", "1"))?;
+        Ok(if shared.iter().sum::<f64>() > apart.iter().sum() { shared } else { apart })
+    }
+}
+
+fn rates(program: &mut Command) -> Result<Vec<f64>> {
+    run(program)?.lines().map(|rate| Ok(rate.parse()?)).collect()
 }
 
 fn curator(main_class: &str) -> Result<Command> {

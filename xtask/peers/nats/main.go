@@ -3,6 +3,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"context"
 	"crypto/rand"
 	"flag"
@@ -36,6 +37,7 @@ func main() {
 
 func send(streams jetstream.JetStream) time.Duration {
 	body := make([]byte, *size)
+	rand.Read(body)
 	must(rand.Read(body))
 	pending := make(chan jetstream.PubAckFuture, *inFlight)
 	start := time.Now()

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"crypto/rand"
 	"flag"
 	"fmt"
 	"log"
@@ -37,6 +38,7 @@ func send(channel *amqp.Channel, queue string) time.Duration {
 	check(channel.Confirm(false))
 	confirms := channel.NotifyPublish(make(chan amqp.Confirmation, *inFlight))
 	message := amqp.Publishing{DeliveryMode: amqp.Persistent, Body: make([]byte, *size)}
+	rand.Read(message.Body)
 	start := time.Now()
 	for sent, confirmed := 0, 0; confirmed < *count; {
 		if sent < *count && sent-confirmed < *inFlight {

@@ -1,4 +1,5 @@
-// Counts lock cycles with etcd's concurrency package, each client with a connection of its own:
+// Counts lock cycles with etcd's concurrency package, each client with a session of its own
+// unless SHARE is set:
 //
 //	etcd-go HOSTS CLIENTS NAMES WARM_UP_MS ROUND_MS ROUNDS
 package main
@@ -15,9 +16,13 @@ import (
 )
 
 func main() {
+	var session *concurrency.Session
 	cycles.Count(os.Args[2:], func(_, name string) cycles.Cycle {
-		client := cycles.Must(etcd.New(etcd.Config{Endpoints: strings.Split(os.Args[1], ",")}))
-		mutex := concurrency.NewMutex(cycles.Must(concurrency.NewSession(client)), name)
+		if session == nil || os.Getenv("SHARE") == "" {
+			client := cycles.Must(etcd.New(etcd.Config{Endpoints: strings.Split(os.Args[1], ",")}))
+			session = cycles.Must(concurrency.NewSession(client))
+		}
+		mutex := concurrency.NewMutex(session, name)
 		return func() error {
 			if err := mutex.Lock(context.Background()); err != nil {
 				return err
