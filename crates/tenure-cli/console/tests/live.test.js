@@ -1,6 +1,7 @@
 // A console that stays open while its cluster fails.
 
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { after, before, describe, test } from 'node:test';
 
 import { launch, openTab } from './support/browser.js';
@@ -65,6 +66,15 @@ describe('live', { concurrency: true }, () => {
     cluster.start('elect', 'db', '--id', 'primary');
     await tab.visit('lease', { name: 'db' });
     await term(/^primarynow/, 'it was free');
+
+    const nightly = await cluster.contender('nightly', 'monday');
+    await tab.visit('lease', { name: 'nightly' });
+    await term(/^mondaynow/);
+    nightly.kill('SIGTERM');
+    await once(nightly, 'exit');
+    await cluster.contender('nightly', 'tuesday');
+    await term(/^tuesdaynow/, 'it was free');
+    await tab.sees('[aria-label=Timeline] tbody tr:last-child', /^monday/, 'not on record');
     await tab.finish();
   });
 

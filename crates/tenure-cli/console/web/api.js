@@ -39,7 +39,9 @@ export function view(name, query, signal) {
  * @param {object} body
  */
 export function post(path, body) {
-  return request(`api/v1/${path}`, { method: 'POST', body: JSON.stringify(body) });
+  // A browser sends a request again by itself when its connection breaks.
+  const headers = { 'Idempotency-Key': crypto.getRandomValues(new Uint32Array(4)).join('-') };
+  return request(`api/v1/${path}`, { method: 'POST', headers, body: JSON.stringify(body) });
 }
 
 /**
@@ -52,7 +54,7 @@ async function request(url, options) {
   const headers = { 'Content-Type': 'application/json', ...(token && { Authorization: `Bearer ${token}` }) };
   let response, answer;
   try {
-    response = await fetch(url, { ...options, headers });
+    response = await fetch(url, { ...options, headers: { ...headers, ...options.headers } });
     answer = await response.json();
   } catch {
     // A proxy's page of excuses is no answer either.

@@ -66,7 +66,7 @@ export function leaseOrders(scene, { name, holder, token, standbys, is_service }
   return buttons(scene, !!holder && standbys.length > 0 && !is_service && {
     verb: 'Hand over', subject: spelt(name), path: 'handover', choices: standbys, premise: token, disrupts: true,
     text: `${holder.label} is asked to stop its work and let go. Only then does the standby get the lease.`,
-    body: (to) => ({ name, to }),
+    body: (to) => ({ name, to, token }),
     report: (answer) => `'${name}' has moved to ${answer.holder}`,
   });
 }

@@ -90,15 +90,20 @@ pub async fn check(cluster: &Cluster, name: &Name, number: u64) -> tenure::Resul
     Ok(Checked { name: name.clone(), token: number, live })
 }
 
-/// The inner error says where the lease went instead.
+/// With a `token`, only that grant is asked. The inner error says what became of the lease instead.
 pub async fn hand_over(
     cluster: &Cluster,
     name: &Name,
+    token: Option<i64>,
     to: Option<Name>,
     by: &Name,
 ) -> tenure::Result<Result<Moved, String>> {
     let successor = to.clone().map_or(Successor::Next, Successor::Named);
-    let moved = cluster.hand_over(name, &successor).await?;
+    let lease = lease(cluster, name).await?;
+    if token.is_some() && token != lease.grant.as_ref().map(|grant| grant.token.get()) {
+        return Ok(Err(format!("'{name}' no longer has that holder")));
+    }
+    let moved = cluster.hand_over_as_seen(&lease, &successor).await?;
     record(cluster, name, "hand over", by).await;
     let Some(grant) = moved else {
         return Ok(Err(format!("'{name}' was let go, and nobody holds it now")));

@@ -9,7 +9,7 @@ use crate::{log, output};
 
 pub async fn handover(settings: &Settings, name: &Name, to: Option<Name>) -> Result<u8> {
     let (cluster, by) = (settings.open().await?, settings.operator());
-    let moving = answers::hand_over(&cluster, name, to, &by);
+    let moving = answers::hand_over(&cluster, name, None, to, &by);
     let moved = log::if_slow(moving, name_the_holder(&cluster, name)).await?;
     report(settings, &moved.map_err(|instead| Failure::new(failure::NO, instead))?, "moved to")
 }

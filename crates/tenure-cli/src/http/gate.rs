@@ -21,6 +21,7 @@ use super::access::{Access, Role};
 use super::connections::PARTING_TIME;
 use super::console::FILES;
 use super::refusal::{Code, Refusal};
+use super::repeats::Repeats;
 
 const MAX_BODY_BYTES: usize = 64 << 10;
 const BODY_TIME: Duration = Duration::from_secs(5);
@@ -30,6 +31,7 @@ pub struct Gate {
     pub access: watch::Sender<Arc<Access>>,
     pub is_loopback: bool,
     pub closing: Closing,
+    pub repeats: Repeats,
 }
 
 /// The other end of a request's connection.
@@ -83,7 +85,11 @@ impl Gate {
             parts.extensions.insert(caller);
         }
         check_content_type(&parts)?;
-        Ok(Request::from_parts(parts, read(body).await?))
+        let body = read(body).await?;
+        if !is_public(parts.uri.path()) {
+            self.repeats.check(&parts)?;
+        }
+        Ok(Request::from_parts(parts, body))
     }
 }
 

@@ -16,6 +16,7 @@ mod metrics;
 mod probes;
 mod refusal;
 mod remote;
+mod repeats;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -32,6 +33,7 @@ pub use self::config::HttpConfig;
 use self::config::Limits;
 use self::gate::Gate;
 use self::probes::Probes;
+use self::repeats::Repeats;
 use crate::config::ConfigFile;
 use crate::failure::Result;
 use crate::listening::{Place, is_loopback};
@@ -119,7 +121,8 @@ impl Listener {
         let Self { socket, limits, credentials: Credentials { address, access }, .. } = self;
         let (stop, (on_end, ended)) = (watch::Sender::new(()), oneshot::channel::<()>());
         let closing = Closing(stop.subscribe());
-        let gate = Gate { access, is_loopback: is_loopback(address), closing: closing.clone() };
+        let (is_loopback, repeats) = (is_loopback(address), Repeats::default());
+        let gate = Gate { access, is_loopback, closing: closing.clone(), repeats };
         let router = routes(closing);
         std::thread::Builder::new().name("http".to_owned()).spawn(move || {
             let serve = connections::accept(socket, router, gate, limits.connections);

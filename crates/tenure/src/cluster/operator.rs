@@ -42,10 +42,16 @@ impl Cluster {
     pub async fn hand_over(&self, name: impl AsRef<str>, to: &Successor) -> Result<Option<Grant>> {
         let name = Name::new(name)?;
         let lease = self.lease(&name).await?.ok_or_else(|| Error::NotHeld(name.clone()))?;
-        let grant = askable(&name, lease.grant.as_ref())?;
-        let successor = choose(&lease, to)?;
+        self.hand_over_as_seen(&lease, to).await
+    }
+
+    /// Like [`Cluster::hand_over`], but it asks only the grant that `lease` shows. If that has
+    /// ended since, no later holder is disturbed.
+    pub async fn hand_over_as_seen(&self, lease: &Lease, to: &Successor) -> Result<Option<Grant>> {
+        let grant = askable(&lease.name, lease.grant.as_ref())?;
+        let successor = choose(lease, to)?;
         let settled = |lease: &Lease| lease.grant.is_some() || lease.roster().next().is_none();
-        let moved = self.ask_and_watch(&name, grant, Some(successor), settled).await?;
+        let moved = self.ask_and_watch(&lease.name, grant, Some(successor), settled).await?;
         Ok(moved.and_then(|lease| lease.grant))
     }
 

@@ -28,6 +28,9 @@ struct Writer {
 }
 
 impl Chronicle {
+    /// The reason of a grant that followed no other directly.
+    pub const WAS_FREE: &str = "it was free";
+
     /// Make it before `member` stands by, so that it sees how the takeover went.
     pub fn new(member: &Member) -> Self {
         let (cluster, duration) = (member.cluster().clone(), member.config().duration());
@@ -76,7 +79,7 @@ impl Writer {
         let before = found.and_then(|it| it.predecessor);
         let before = before.as_ref().map(Name::as_str).or(takeover.map(|_| "its holder"));
         let reason = match (before, takeover) {
-            (None, _) => "it was free".to_owned(),
+            (None, _) => Chronicle::WAS_FREE.to_owned(),
             (Some(before), Some(time)) if time >= self.duration => {
                 format!("{before} fell silent, and was waited out for {}", format_duration(time))
             }

@@ -45,6 +45,8 @@ struct Handover {
     /// The standby's label or id; the first in line if left out.
     #[schema(value_type = Option<String>)]
     to: Option<Name>,
+    /// Refuses unless this is still the token of the grant.
+    token: Option<i64>,
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -103,7 +105,7 @@ async fn handover(
     by: Caller,
     InBody(it): InBody<Handover>,
 ) -> Answer<Moved> {
-    let moved = answers::hand_over(app.cluster(), &it.name, it.to, &by.name).await?;
+    let moved = answers::hand_over(app.cluster(), &it.name, it.token, it.to, &by.name).await?;
     moved.map(Json).map_err(|instead| Code::Refused.because(instead))
 }
 

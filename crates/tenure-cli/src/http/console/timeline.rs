@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use tenure::Name;
-use tenure::node::{Entry, EventKind};
+use tenure::node::{Chronicle, Entry, EventKind};
 
 use crate::http::COORDINATOR;
 
@@ -15,7 +15,7 @@ const AFTERMATH: u64 = 2_000_000;
 pub struct Tenancy {
     holder: Name,
     from: i64,
-    /// When it was known to be over. Only the last term can lack one.
+    /// When it was known to be over, if that is on record.
     until: Option<i64>,
     /// Why it came to this holder.
     reason: String,
@@ -75,7 +75,15 @@ impl<'a> Reader<'a> {
                 let reason = self.cause.take().unwrap_or_else(|| "it was started again".to_owned());
                 self.begin(entry, node, reason);
             }
-            (EventKind::Granted, Some(holder)) => self.begin(entry, holder, event.reason.clone()),
+            (EventKind::Granted, Some(holder)) => {
+                self.begin(entry, holder, event.reason.clone());
+                // Nothing records when the last holder let go.
+                if event.reason == Chronicle::WAS_FREE
+                    && let [.., before, _] = &mut self.terms[..]
+                {
+                    before.until = None;
+                }
+            }
             (EventKind::Failed, Some(node)) => {
                 self.cause = Some(format!("it had failed: {}", event.reason));
                 if self.is_held_by_node(node) {

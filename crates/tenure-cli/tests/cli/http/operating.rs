@@ -79,17 +79,34 @@ fn leases_are_handed_over_and_released() {
     let site = Site::sqlite();
     let node = Server::node(&site, "a");
     let _first = site.run("first", LONG).script("begin; idle").start();
-    site.began(1, "first");
+    let old = site.began(1, "first").token;
     node.post("/api/v1/handover", json!({ "name": "job" })).refuses(409, "no_standby");
     let _second = site.standby("second", LONG);
-    let moved = node.post("/api/v1/handover", json!({ "name": "job", "to": "second" })).is(200);
+    let order = json!({ "name": "job", "to": "second", "token": old });
+    let moved = node.post("/api/v1/handover", order).is(200);
     let token = site.began(2, "second").token;
+    node.post("/api/v1/handover", json!({ "name": "job", "token": old })).refuses(409, "refused");
+    assert!(site.is_live("job", token));
     assert_eq!(moved, json!({ "name": "job", "holder": "second", "token": token }));
     assert_eq!(node.post("/api/v1/release", json!({ "name": "job" })).is(200), moved);
     assert!(!site.is_live("job", token));
     let events = node.get("/api/v1/events").is(200);
     let order = events.as_array().unwrap().iter().rfind(|it| it["kind"] == "ordered");
     assert_eq!(order.unwrap()["reason"], "release 'job'");
+}
+
+#[test]
+fn an_order_that_arrives_twice_is_carried_out_once() {
+    let site = Site::sqlite();
+    let node = Server::node(&site, "a");
+    let turn = |key: &str, name| {
+        let order = json!({ "name": name, "period_ms": 3_600_000 });
+        node.with("Idempotency-Key", key).post("/api/v1/turns", order)
+    };
+    assert_eq!(turn("one", "x").is(200)["taken"], true);
+    turn("one", "y").refuses(409, "refused");
+    assert_eq!(turn("two", "y").is(200)["taken"], true);
+    turn(&"k".repeat(129), "z").refuses(400, "bad_request");
 }
 
 #[test]
