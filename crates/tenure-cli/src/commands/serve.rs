@@ -101,7 +101,15 @@ impl Server<'_> {
         for (key, value) in &file.labels {
             builder = builder.label(key.clone(), value.clone());
         }
-        Ok(services.into_iter().fold(builder, |builder, it| builder.service(it)).start().await?)
+        let starting =
+            services.into_iter().fold(builder, |builder, it| builder.service(it)).start();
+        // A restart would begin that wait again.
+        let explain = async {
+            log::info(
+                "not ready yet; if the store has lost history, this takes the longest ttl in use",
+            );
+        };
+        Ok(log::if_slow(starting, explain).await?)
     }
 
     /// A node that starts with its host may well be up before its store.

@@ -170,7 +170,7 @@ async fn pooler(sender: &Link, target: &Target) -> Result<Finding, StoreError> {
         Err(_) => Finding::warning(
             "pooler",
             "notifications do not arrive, as behind a transaction pooler; standbys poll instead",
-            "this is safe; connect directly for takeovers in milliseconds instead of a quarter second",
+            "nothing; or connect directly, for takeovers in milliseconds instead of a quarter second",
         ),
     })
 }
