@@ -39,10 +39,15 @@ impl Contender {
         if let Ok(at) = self.started.recv_timeout(PATIENCE) {
             return Ok(at);
         }
+        bail!("a contender never started its command: {}", self.end()?)
+    }
+
+    /// Kills it, and returns its log.
+    pub fn end(&mut self) -> Result<String> {
         self.tree().iter().for_each(|process| _ = process.signal(Signal::KILL));
         let mut log = String::new();
         self.family.0.stderr.take().context("no pipe")?.read_to_string(&mut log)?;
-        bail!("a contender never started its command: {log}")
+        Ok(log)
     }
 
     /// The time from `fault` to the command's start.

@@ -84,6 +84,11 @@ pub fn false_takeovers(rig: &Rig) -> Result<Vec<Figure>> {
 
     let after = tokens(rig, &url)?;
     let lost = before.iter().filter(|token| !after.contains(token)).count();
+    if lost > 0 {
+        for contender in &mut contenders {
+            eprintln!("{}", contender.end()?);
+        }
+    }
     let what = format!("false takeovers in {time} s, 1s lease, {spinners} processes spinning");
     Ok(vec![Figure::new(what, format!("{lost} of {PAIRS} holders")).target("none", lost == 0)])
 }
