@@ -165,22 +165,21 @@ impl Postgres {
 
     /// Shuts down cleanly, ending all connections.
     pub fn stop(&mut self) -> Result<()> {
-        self.end(Signal::INT)
+        self.server.take().context("the server is not running")?.end(Signal::INT)
     }
 
     /// Like [`Postgres::stop`], but crashes a server that has not stopped after `limit`.
     pub fn stop_or_crash(&mut self, limit: std::time::Duration) -> Result<()> {
-        let mut server = self.server.take().context("the server is not running")?;
-        server.end_within(Signal::INT, limit).or_else(|_| server.end(Signal::QUIT))
+        let server = self.server.as_mut().context("the server is not running")?;
+        // Crashing one that has stopped does nothing.
+        _ = server.end_within(Signal::INT, limit);
+        self.crash()
     }
 
     /// Shuts down without a checkpoint, so that the next start recovers from the log.
     pub fn crash(&mut self) -> Result<()> {
-        self.end(Signal::QUIT)
-    }
-
-    fn end(&mut self, signal: Signal) -> Result<()> {
-        self.server.take().context("the server is not running")?.end(signal)
+        // It would wait for each client that connected while it turned clients away, and said nothing.
+        self.server.take().context("the server is not running")?.end_with_children(Signal::QUIT)
     }
 
     /// Starts a stopped or crashed server and waits until it accepts connections.

@@ -173,6 +173,21 @@ impl Server {
         ended.with_context(|| format!("the server did not stop:\n{}", self.log()))
     }
 
+    /// Like [`Server::end`], but kills the children for which the server still waits after a second.
+    pub fn end_with_children(&mut self, signal: Signal) -> Result<()> {
+        if self.end_within(signal, Duration::from_secs(1)).is_ok() {
+            return Ok(());
+        }
+        let list = format!("/proc/{0}/task/{0}/children", self.id());
+        let ended = poll(PATIENCE, || {
+            let children = fs::read_to_string(&list).unwrap_or_default();
+            let children = children.split(' ').filter_map(|id| Pid::from_raw(id.parse().ok()?));
+            children.for_each(|child| _ = kill_process(child, Signal::KILL));
+            self.has_ended().then_some(())
+        });
+        ended.with_context(|| format!("the server did not stop:\n{}", self.log()))
+    }
+
     fn has_ended(&mut self) -> bool {
         !matches!(self.child.try_wait(), Ok(None))
     }
