@@ -12,7 +12,8 @@ use rustix::process::Signal;
 
 use crate::process::{self, Family, Process};
 
-const COMMAND: [&str; 3] = ["sh", "-c", "echo started; exec sleep 600"];
+/// It must outlast the longest row.
+const COMMAND: [&str; 3] = ["sh", "-c", "echo started; exec sleep 3600"];
 const PATIENCE: Duration = Duration::from_secs(90);
 
 pub struct Contender {
