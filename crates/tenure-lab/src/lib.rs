@@ -37,6 +37,7 @@ pub use mariadb::{
 pub use mount::Mount;
 pub use peers::{Cycles, Elector};
 pub use pgbouncer::PgBouncer;
+pub use port::own_host;
 pub use postgres::{Postgres, PostgresBuilder, program_folder};
 pub use relay::Relay;
 pub use server::Server;

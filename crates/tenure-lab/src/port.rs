@@ -1,4 +1,4 @@
-//! Ports that parallel tests do not take from each other.
+//! Ports and addresses that parallel tests do not take from each other.
 
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::ops::Range;
@@ -7,6 +7,15 @@ use anyhow::{Context, Result};
 
 /// Below the ports that kernels hand to outgoing connections, which could take a stopped server's.
 const PORTS: Range<u16> = 10_000..16_000;
+
+/// A loopback address that no other test has.
+///
+/// A client goes on dialling a server that has gone. On a shared address it would reach whichever
+/// test is given that port next.
+pub fn own_host() -> Ipv4Addr {
+    let [b, c, d] = [(); 3].map(|()| fastrand::u8(1..255));
+    Ipv4Addr::new(127, b, c, d)
+}
 
 /// A TCP port that stays reserved while its server is down.
 ///

@@ -14,6 +14,8 @@ use super::{Launch, Process, TENURE, until};
 /// Dropping it kills every process that it started, and fails the test if two scripts overlapped.
 pub struct Site {
     pub url: String,
+    /// Where its nodes and proxies listen for queue clients.
+    pub host: String,
     home: PathBuf,
     launched: Cell<usize>,
     _folder: TempDir,
@@ -39,7 +41,8 @@ impl Site {
         // In memory, a commit does not wait for a disk that others keep busy.
         let folder = tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap();
         let home = folder.path().canonicalize().unwrap();
-        let site = Self { url: url.to_owned(), home, launched: Cell::new(0), _folder: folder };
+        let (url, host) = (url.to_owned(), tenure_lab::own_host().to_string());
+        let site = Self { url, host, home, launched: Cell::new(0), _folder: folder };
         site.write("prelude.sh", include_str!("prelude.sh"));
         // Hides the host's own config file.
         site.write(".config/tenure/config.toml", "");

@@ -29,7 +29,7 @@ pub struct Broker {
 impl Site {
     /// A node on free ports, still without its `--ttl`.
     fn broker(&self, label: &str) -> Launch {
-        self.tenure("serve --http 0 --stomp 0").label(label)
+        self.tenure(&format!("serve --http 0 --stomp {}:0", self.host)).label(label)
     }
 
     /// Nodes that cannot lapse. The first owns `default`, and the second is its failover node.
@@ -53,7 +53,8 @@ impl Site {
     #[track_caller]
     fn proxy(&self, nodes: &[&Broker]) -> Broker {
         let servers: Vec<_> = nodes.iter().map(|node| node.address.as_str()).collect();
-        Broker::of(self.tenure("proxy --listen 0 --servers").arg(servers.join(",")))
+        let proxy = self.tenure(&format!("proxy --listen {}:0 --servers", self.host));
+        Broker::of(proxy.arg(servers.join(",")))
     }
 }
 

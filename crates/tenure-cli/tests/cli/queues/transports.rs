@@ -15,7 +15,7 @@ pub const TLS: &str = "[stomp]\ncertificate = 'node.crt'\nkey = 'node.key'\nca =
 /// Writes the files that [`TLS`] names.
 pub fn certify(site: &Site) -> Authority {
     let authority = Authority::new().unwrap();
-    let identity = authority.issue("node", &["127.0.0.1"]).unwrap();
+    let identity = authority.issue("node", &[&site.host]).unwrap();
     site.write(".config/tenure/node.crt", identity.certificate);
     site.write(".config/tenure/node.key", identity.key);
     site.write(".config/tenure/root.crt", authority.root_certificate());
@@ -23,7 +23,7 @@ pub fn certify(site: &Site) -> Authority {
 }
 
 fn tls(node: &Broker, authority: &Authority) -> TlsStream {
-    over_tls(tcp(&node.address), "127.0.0.1", authority)
+    over_tls(tcp(&node.address), node.address.split_once(':').unwrap().0, authority)
 }
 
 /// The status of the answer to a page's request for a WebSocket.

@@ -56,9 +56,9 @@ impl<'a> Line<'a> {
 
 impl Servers {
     pub async fn listen() -> Self {
-        let mut listeners = BTreeMap::new();
+        let (host, mut listeners) = (tenure_lab::own_host(), BTreeMap::new());
         for name in ["a", "b", "c"] {
-            listeners.insert(name, Arc::new(TcpListener::bind("127.0.0.1:0").await.unwrap()));
+            listeners.insert(name, Arc::new(TcpListener::bind((host, 0)).await.unwrap()));
         }
         Self { listeners, connections: BTreeMap::new(), session: None }
     }

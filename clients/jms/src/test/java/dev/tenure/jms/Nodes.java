@@ -17,7 +17,6 @@ import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Random;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.TimeUnit;
@@ -41,11 +40,10 @@ final class Nodes {
         this.folder = folder;
         Files.writeString(folder.resolve("config.toml"), config);
         Runtime.getRuntime().addShutdownHook(atExit);
-        Random random = new Random();
         for (int node = 0; node < count; node++) {
-            String host = "127." + random.nextInt(1, 255) + "." + random.nextInt(1, 255) + "." + (node + 1);
-            try (ServerSocket probe = new ServerSocket(0, 1, InetAddress.getByName(host))) {
-                addresses.add(host + ":" + probe.getLocalPort());
+            InetAddress host = Loopback.ownHost();
+            try (ServerSocket probe = new ServerSocket(0, 1, host)) {
+                addresses.add(host.getHostAddress() + ":" + probe.getLocalPort());
             }
         }
     }

@@ -5,8 +5,8 @@ import static org.junit.jupiter.api.Assertions.assertNotNull;
 import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
+import dev.tenure.jms.Loopback;
 import java.io.IOException;
-import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.net.Socket;
 import java.net.SocketTimeoutException;
@@ -19,7 +19,7 @@ final class ScriptedServer {
     static final int PATIENCE_MILLIS = 30_000;
     static final int MOMENT_MILLIS = 100;
 
-    private final ServerSocket listener = new ServerSocket(0, 50, InetAddress.getLoopbackAddress());
+    private final ServerSocket listener = new ServerSocket(0, 50, Loopback.ownHost());
     private final BlockingQueue<Socket> waiting = new LinkedBlockingQueue<>();
     private Socket socket;
     private FrameReader reader;
