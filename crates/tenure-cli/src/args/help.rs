@@ -1,7 +1,7 @@
 //! What help and the man pages say beyond the options. It is added only when one of them is asked
 //! for, so that no other start pays for it.
 
-use clap::{Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory};
 
 use super::Cli;
 
@@ -31,7 +31,9 @@ pub fn examples(command: &str) -> impl Iterator<Item = &'static str> {
 pub fn explained() -> Command {
     let mut tenure = Cli::command();
     tenure.build();
-    explain(tenure, "tenure")
+    let is_refused = |it: &Arg| ["store", "config", "cluster", "id"].contains(&it.get_id().as_str());
+    let hide = |it: Arg| if is_refused(&it) { it.hide(true) } else { it };
+    explain(tenure.mut_subcommand("demo", |demo| demo.mut_args(hide)), "tenure")
 }
 
 fn explain(command: Command, path: &str) -> Command {

@@ -122,5 +122,7 @@ fn a_reader_that_leaves_ends_it() {
 fn it_says_what_it_cannot_use() {
     let site = site();
     demo(&site, "--store sqlite:mine.db").finish().refuses(2, "leave out --store");
+    let help = demo(&site, "--help").finish().exits(0).stdout;
+    assert!(help.contains("--json") && !help.contains("--store"), "{help}");
     demo(&site, "").env("TMPDIR", "missing").finish().refuses(2, "set TMPDIR");
 }

@@ -81,7 +81,7 @@ impl Schedule {
 
     /// The schedule in words.
     pub fn describe(&self) -> String {
-        self.cron.pattern.describe().trim_end_matches('.').to_owned()
+        self.cron.pattern.describe().trim_end_matches('.').replacen("At every", "Every", 1)
     }
 }
 

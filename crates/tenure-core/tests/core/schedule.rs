@@ -115,3 +115,9 @@ proptest! {
         prop_assert_eq!(parse(&schedule.to_string()), schedule);
     }
 }
+
+#[test]
+fn a_schedule_is_described_in_plain_words() {
+    assert_eq!(parse("*/5 * * * *").describe(), "Every 5 minutes");
+    assert_eq!(parse("15 * * * *").describe(), "At minute 15 past every hour");
+}
