@@ -31,7 +31,8 @@ pub fn examples(command: &str) -> impl Iterator<Item = &'static str> {
 pub fn explained() -> Command {
     let mut tenure = Cli::command();
     tenure.build();
-    let is_refused = |it: &Arg| ["store", "config", "cluster", "id"].contains(&it.get_id().as_str());
+    let is_refused =
+        |it: &Arg| ["store", "config", "cluster", "id"].contains(&it.get_id().as_str());
     let hide = |it: Arg| if is_refused(&it) { it.hide(true) } else { it };
     explain(tenure.mut_subcommand("demo", |demo| demo.mut_args(hide)), "tenure")
 }

@@ -137,7 +137,7 @@ impl Store {
         self.cluster("default")?.decide(Call::Forget { known: None }).await.map(drop)
     }
 
-    /// The SQL with which an administrator sets up or upgrades PostgreSQL, for roles that may not.
+    /// The SQL with which an administrator sets up PostgreSQL, for roles that may not.
     /// It ends with the least grants for `role`, or with an example of them.
     #[cfg(feature = "postgres")]
     pub fn postgres_schema(role: Option<&Name>) -> String {
@@ -260,11 +260,9 @@ async fn finish<T: Send + 'static>(
 
 #[allow(dead_code, reason = "a build may have no store with a format")]
 fn other_format(found: i64, own: i64) -> StoreError {
-    // An older one can only have been restored under a running process.
-    let advice = if (1..own).contains(&found) { "restart" } else { "upgrade" };
-    misconfigured(format!(
-        "the store has format {found}, and this Tenure reads {own}; {advice} Tenure"
-    ))
+    let advice =
+        if found > own { "upgrade Tenure" } else { "no release wrote it, so use a new store" };
+    misconfigured(format!("the store has format {found}, and this Tenure reads {own}; {advice}"))
 }
 
 fn misconfigured(message: impl Into<String>) -> StoreError {

@@ -230,16 +230,17 @@ async fn a_foreign_or_newer_file_is_left_alone() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run cargo xtask test"]
-async fn a_foreign_or_newer_schema_is_left_alone() {
+async fn a_foreign_schema_or_another_format_is_left_alone() {
     const OBJECTS: &str = "SELECT count(*) FROM pg_depend WHERE refobjid = 'tenure'::regnamespace";
     let url = shared_database();
     let (running, app) = (open(&url).await, App::connect(&url).await);
-    app.run(
-        "CREATE OR REPLACE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 3'",
-    )
-    .await;
-    assert_fails(Store::open(&url).await, StoreErrorKind::Config, "has format 3");
-    assert_fails(running.join("a", steady()).await, StoreErrorKind::Config, "has format 3");
+    for (format, advice) in [(1, "use a new store"), (3, "upgrade Tenure")] {
+        let function = "FUNCTION tenure.format() RETURNS integer LANGUAGE sql";
+        app.run(&format!("CREATE OR REPLACE {function} AS 'SELECT {format}'")).await;
+        assert_fails(Store::open(&url).await, StoreErrorKind::Config, advice);
+        let found = format!("has format {format}");
+        assert_fails(running.join("a", steady()).await, StoreErrorKind::Config, &found);
+    }
     assert_eq!(app.number("SELECT count(*) FROM tenure.members").await, 0);
 
     for object in [

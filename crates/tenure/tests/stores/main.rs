@@ -21,6 +21,5 @@ mod scale;
 mod servers;
 mod set_up;
 mod support;
-mod upgrade;
 mod urls;
 mod zookeeper;

@@ -105,3 +105,13 @@ async fn the_printed_schema_runs_without_a_role_and_with_an_odd_one() {
     let granted = format!("SELECT has_schema_privilege('{role}', 'tenure', 'USAGE')");
     assert_eq!(psql(&admin, &granted).unwrap(), "t");
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run cargo xtask test"]
+async fn only_the_guarded_ways_in_are_open_to_every_role() {
+    let url = shared_database();
+    open(&url).await;
+    let public = "SELECT string_agg(proname, ' ' ORDER BY proname) FROM pg_proc \
+        WHERE pronamespace = 'tenure'::regnamespace AND has_function_privilege('public', oid, 'EXECUTE')";
+    assert_eq!(psql(&url, public).unwrap(), "call_records exchange fence format page write");
+}

@@ -168,19 +168,8 @@ impl App {
                     affirm bigint, releases text[], claims jsonb, open bigint, publications jsonb, audit boolean),
                 LATERAL (SELECT array_agg(name) names, array_agg(wait) waits, array_agg(jump) jumps
                     FROM jsonb_to_recordset(claims) claim (name text, wait boolean, jump boolean)) lists";
-        match call {
-            Call::Write(_) => self.answer(write, call).await,
-            _ => self.call_in_json(call).await,
-        }
-    }
-
-    /// In format 1, batches too went this way.
-    pub async fn call_in_json(&self, call: &Call) -> Result<Reply, String> {
-        self.answer("SELECT tenure.call(tenure.format(), 'default', $1::text::jsonb)::text", call)
-            .await
-    }
-
-    async fn answer(&self, sql: &str, call: &Call) -> Result<Reply, String> {
+        let other = "SELECT tenure.call(tenure.format(), 'default', $1::text::jsonb)::text";
+        let sql = if matches!(call, Call::Write(_)) { write } else { other };
         let row = self.0.query_one(sql, &[&serde_json::to_string(call).unwrap()]).await;
         Ok(serde_json::from_str(row.map_err(|error| sqlstate(&error))?.get(0)).unwrap())
     }
@@ -200,11 +189,6 @@ pub struct Puppet {
 impl Puppet {
     pub async fn join(url: &str, config: LeaseConfig) -> Self {
         open(url).await;
-        Self::join_as_it_is(url, config).await
-    }
-
-    /// Neither sets the store up nor upgrades it.
-    pub async fn join_as_it_is(url: &str, config: LeaseConfig) -> Self {
         let mut puppet = Self { app: App::connect(url).await, id: MemberId::new(0), seq: 0 };
         puppet.join_again(config).await;
         puppet

@@ -11,7 +11,7 @@ use tenure_lab::Authority;
 pub type TlsStream = StreamOwned<ClientConnection, TcpStream>;
 
 /// It trusts only what `authority` has issued for `host`.
-pub fn over_tls(stream: TcpStream, host: &'static str, authority: &Authority) -> TlsStream {
+pub fn over_tls(stream: TcpStream, host: &str, authority: &Authority) -> TlsStream {
     let mut roots = RootCertStore::empty();
     let root = CertificateDer::from_pem_slice(authority.root_certificate().as_bytes()).unwrap();
     roots.add(root).unwrap();
@@ -23,6 +23,7 @@ pub fn over_tls(stream: TcpStream, host: &'static str, authority: &Authority) ->
     let config =
         ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let config = config.unwrap().with_root_certificates(roots).with_no_client_auth();
-    let session = ClientConnection::new(Arc::new(config), host.try_into().unwrap()).unwrap();
+    let session =
+        ClientConnection::new(Arc::new(config), host.to_owned().try_into().unwrap()).unwrap();
     StreamOwned::new(session, stream)
 }

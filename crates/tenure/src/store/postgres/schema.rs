@@ -1,4 +1,4 @@
-//! The `tenure` schema, made on first use and kept current.
+//! The `tenure` schema, made on first use.
 
 use postgres_protocol::escape::escape_identifier;
 use tokio_postgres::error::SqlState;
@@ -10,17 +10,13 @@ use crate::{Name, StoreError, StoreErrorKind};
 
 pub const FORMAT: i64 = 2;
 
-/// What has not changed since format 1.
-const FOUNDATION: &str = concat!(
+const OBJECTS: &str = concat!(
     include_str!("sql/tables.sql"),
     "\n",
     include_str!("sql/history.sql"),
     "\n",
     include_str!("sql/fence.sql"),
-);
-
-/// The rest. It replaces an older format's functions in place, which keeps their grants.
-const CURRENT: &str = concat!(
+    "\n",
     include_str!("sql/epochs.sql"),
     "\n",
     include_str!("sql/leases.sql"),
@@ -36,7 +32,7 @@ const CURRENT: &str = concat!(
     include_str!("sql/entry.sql"),
 );
 
-/// What an administrator runs in place of the first use, or of an upgrade.
+/// What an administrator runs in place of the first use.
 pub fn script(role: Option<&Name>) -> String {
     let (off, role) = match role {
         Some(role) => ("", escape_identifier(role.as_str())),
@@ -53,18 +49,14 @@ pub fn script(role: Option<&Name>) -> String {
     )
 }
 
-/// Checks the format, and makes or upgrades the schema if need be. A current store sees no DDL.
+/// Checks the format, and makes the schema if there is none. An existing store sees no DDL.
 pub async fn ensure(link: &Link) -> Result<(), StoreError> {
     const ASK: &str = "SELECT tenure.format()";
     let absent = [SqlState::INVALID_SCHEMA_NAME, SqlState::UNDEFINED_FUNCTION];
-    let change = async |verb| {
-        link.value(&format!("{}; {ASK}", set_up())).await.map_err(|error| refusal(verb, &error))
-    };
     let format = match link.value(ASK).await {
         Err(error) if error.code().is_some_and(|code| absent.contains(code)) => {
-            change("create").await?
+            link.value(&format!("{}; {ASK}", set_up())).await.map_err(|error| refusal(&error))?
         }
-        Ok(Some(format)) if format == "1" => change("upgrade").await?,
         answer => answer.map_err(|error| errors::of_query(&error))?,
     };
     match format.and_then(|format| format.parse().ok()) {
@@ -76,32 +68,16 @@ pub async fn ensure(link: &Link) -> Result<(), StoreError> {
 
 /// One message and one transaction, so that it works through a pooler, and starts take turns.
 fn set_up() -> String {
-    format!(
-        include_str!("sql/set_up.sql"),
-        foreign = FOREIGN,
-        foundation = FOUNDATION,
-        current = CURRENT
-    )
-    .trim_end()
-    .to_owned()
+    format!(include_str!("sql/set_up.sql"), foreign = FOREIGN, objects = OBJECTS)
+        .trim_end()
+        .to_owned()
 }
 
-fn refusal(verb: &str, error: &tokio_postgres::Error) -> StoreError {
-    match error.code() {
-        Some(&SqlState::INSUFFICIENT_PRIVILEGE) => StoreError::new(
-            StoreErrorKind::Config,
-            format!(
-                "this role may not {verb} the 'tenure' schema; \
-                 have an administrator run what `tenure store schema` prints"
-            ),
-        ),
-        Some(&SqlState::LOCK_NOT_AVAILABLE) => StoreError::new(
-            StoreErrorKind::Unreachable,
-            format!(
-                "cannot {verb} the 'tenure' schema while a dump or another long transaction \
-                 uses it; try again when that has ended"
-            ),
-        ),
-        _ => errors::of_query(error),
+fn refusal(error: &tokio_postgres::Error) -> StoreError {
+    if error.code() != Some(&SqlState::INSUFFICIENT_PRIVILEGE) {
+        return errors::of_query(error);
     }
+    let message = "this role may not create the 'tenure' schema; \
+        have an administrator run what `tenure store schema` prints";
+    StoreError::new(StoreErrorKind::Config, message)
 }

@@ -4,10 +4,10 @@
 -- What is on its way to the disk can be lost only with the history, after which nothing is granted for a
 -- lease and every member compares its stakes with the store's. So a commit that only lets go, or gets
 -- in line, need not wait. A grant that follows from it does wait, and for both.
-CREATE OR REPLACE FUNCTION tenure.commit_without_waiting() RETURNS text LANGUAGE sql AS
+CREATE FUNCTION tenure.commit_without_waiting() RETURNS text LANGUAGE sql AS
 $$ SELECT set_config('synchronous_commit', 'off', true) $$;
 
-CREATE OR REPLACE FUNCTION tenure.publish(c text, who text, publications jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.publish(c text, who text, publications jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     item jsonb;
 BEGIN
@@ -19,7 +19,7 @@ BEGIN
 END $$;
 
 -- An empty list is NULL, and so is "rare" unless the batch opens, publishes or audits. The answer is JSON.
-CREATE OR REPLACE FUNCTION tenure.write(
+CREATE FUNCTION tenure.write(
     format integer, c text, who text, after bigint, number bigint, floor bigint, affirming bigint,
     released text[], claimed text[], waits boolean[], jumps boolean[], rare jsonb)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER
@@ -81,5 +81,3 @@ BEGIN
     RETURN format('{"written":{"history":{"epoch":%s,"open":%s,"longest":%s},"outcomes":[%s],"stakes":[%s]}}',
         me.epoch, me.open::text, coalesce(me.longest, 0), outcomes, stakes);
 END $$;
-
-REVOKE ALL ON FUNCTION tenure.commit_without_waiting, tenure.publish FROM PUBLIC;

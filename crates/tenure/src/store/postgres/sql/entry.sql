@@ -1,9 +1,9 @@
 -- Tenure's ways in. They run with the rights of the schema's owner, so no role needs any on a table.
 
-CREATE OR REPLACE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 2';
+CREATE FUNCTION tenure.format() RETURNS integer LANGUAGE sql AS 'SELECT 2';
 
 -- Checks the server, and the history too unless the caller has that checked elsewhere.
-CREATE OR REPLACE FUNCTION tenure.enter(format integer, is_checked boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.enter(format integer, is_checked boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF format <> tenure.format() THEN
         RAISE '%', tenure.format() USING ERRCODE = 'TN002';
@@ -26,7 +26,7 @@ END $$;
 
 -- The tables are small and change fast, so a plan made for an empty one must still use its index.
 -- A bitmap scan would visit the same dead rows in every call, where a plain one marks them.
-CREATE OR REPLACE FUNCTION tenure.call(format integer, c text, request jsonb) RETURNS jsonb
+CREATE FUNCTION tenure.call(format integer, c text, request jsonb) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
@@ -71,7 +71,7 @@ BEGIN
 END $$;
 
 -- Whoever may run tenure.call may use the other ways in too, so one grant covers all.
-CREATE OR REPLACE FUNCTION tenure.admit(format integer, is_checked boolean) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.admit(format integer, is_checked boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     ignored text;
 BEGIN
@@ -87,7 +87,7 @@ END $$;
 -- values go from the table to the socket, where one result for all would be copied ten times.
 -- No row at all asks for the same again under READ COMMITTED. So a transaction that has written
 -- never waits for a client to read a page, and a scan never makes another fail to serialize.
-CREATE OR REPLACE FUNCTION tenure.page(
+CREATE FUNCTION tenure.page(
     format integer, c text, low text, high text, known bigint, descending boolean, most integer)
 RETURNS TABLE (key text, version bigint, value bytea, now bigint) LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
@@ -106,7 +106,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.call_records(format integer, c text, request jsonb, sizes integer[], payload bytea)
+CREATE FUNCTION tenure.call_records(format integer, c text, request jsonb, sizes integer[], payload bytea)
 RETURNS text LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
@@ -120,7 +120,7 @@ END $$;
 
 -- Binary values need the extended protocol. There a statement cannot follow SET TRANSACTION in one
 -- message, and its commit would wait for the client's next. A procedure can do both for itself.
-CREATE OR REPLACE PROCEDURE tenure.exchange(
+CREATE PROCEDURE tenure.exchange(
     format integer, c text, request text, sizes integer[], payload bytea, INOUT answer text)
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -131,5 +131,3 @@ BEGIN
     answer := tenure.call_records(format, c, request::jsonb, sizes, payload);
     COMMIT;
 END $$;
-
-REVOKE ALL ON FUNCTION tenure.enter, tenure.admit FROM PUBLIC;

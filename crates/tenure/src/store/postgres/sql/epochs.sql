@@ -1,10 +1,10 @@
 -- Whether the epoch still stands, and starting a new one.
 
 -- It has a row while there is no sign of lost history.
-CREATE OR REPLACE VIEW tenure.unbroken AS
+CREATE VIEW tenure.unbroken AS
 SELECT FROM tenure.canary WHERE written_by = xmin AND birth = (SELECT id FROM tenure.birth);
 
-CREATE OR REPLACE FUNCTION tenure.forget(known bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.forget(known bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     number bigint := nextval('tenure.numbers');
     -- Read once, or the epoch would be ahead of the next tokens.

@@ -3,10 +3,10 @@
 -- A call's time goes mostly to starting its statements and expressions, so the usual cases run few.
 -- An assignment to "ignored" stands for PERFORM where time counts, since it starts no statement.
 
-CREATE OR REPLACE FUNCTION tenure.is_overdue(m tenure.members) RETURNS boolean LANGUAGE sql AS
+CREATE FUNCTION tenure.is_overdue(m tenure.members) RETURNS boolean LANGUAGE sql AS
 $$ SELECT tenure.age(m.beat_at) > m.duration $$;
 
-CREATE OR REPLACE FUNCTION tenure.member_info(m tenure.members) RETURNS jsonb LANGUAGE sql AS $$
+CREATE FUNCTION tenure.member_info(m tenure.members) RETURNS jsonb LANGUAGE sql AS $$
     SELECT jsonb_build_object(
         'profile', jsonb_build_object(
             'id', m.id, 'label', m.label, 'process', m.process,
@@ -16,7 +16,7 @@ CREATE OR REPLACE FUNCTION tenure.member_info(m tenure.members) RETURNS jsonb LA
         'beat', m.beat, 'age', tenure.age(m.beat_at))
 $$;
 
-CREATE OR REPLACE FUNCTION tenure.line(c text, n text) RETURNS TABLE (place bigint, standby tenure.members)
+CREATE FUNCTION tenure.line(c text, n text) RETURNS TABLE (place bigint, standby tenure.members)
 LANGUAGE sql STABLE AS $$
     SELECT s.place, m
     FROM tenure.standbys s, LATERAL (SELECT m FROM tenure.members m WHERE cluster = c AND id = s.member OFFSET 0) found
@@ -24,14 +24,14 @@ LANGUAGE sql STABLE AS $$
 $$;
 
 -- What "who" holds, with the token, and awaits, without.
-CREATE OR REPLACE FUNCTION tenure.stakes(c text, who text) RETURNS TABLE (name text, token bigint)
+CREATE FUNCTION tenure.stakes(c text, who text) RETURNS TABLE (name text, token bigint)
 LANGUAGE sql STABLE AS $$
     SELECT l.name, l.token FROM tenure.leases l WHERE member = who AND cluster IS NOT DISTINCT FROM c
     UNION ALL SELECT s.name, NULL FROM tenure.standbys s WHERE member = who AND cluster IS NOT DISTINCT FROM c
 $$;
 
 -- Changes to one name take turns. Names share 256 locks, to bound their use of the lock table.
-CREATE OR REPLACE FUNCTION tenure.lock_names(c text, names text[]) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.lock_names(c text, names text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     ignored text;
 BEGIN
@@ -46,7 +46,7 @@ END $$;
 -- Locks the row of a standing grant and returns its holder's duration, or else returns NULL. Every
 -- new grant deletes that row, so an old snapshot cannot pass either: locking a deleted row is a
 -- serialization failure.
-CREATE OR REPLACE FUNCTION tenure.hold_grant(c text, n text, wanted bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.hold_grant(c text, n text, wanted bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     result bigint;
 BEGIN
@@ -59,7 +59,7 @@ BEGIN
 END $$;
 
 -- Deletes the row of the grant "ended", unless a fenced transaction has it locked.
-CREATE OR REPLACE FUNCTION tenure.discard(c text, n text, ended bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.discard(c text, n text, ended bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM tenure.leases WHERE ctid = (
         SELECT ctid FROM tenure.leases WHERE name = n AND cluster = c AND token = ended FOR UPDATE SKIP LOCKED);
@@ -67,7 +67,7 @@ BEGIN
 END $$;
 
 -- The first in line who is not overdue, or else the first. It looks up no more members than it must.
-CREATE OR REPLACE FUNCTION tenure.successor(c text, n text) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.successor(c text, n text) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     result text;
 BEGIN
@@ -81,7 +81,7 @@ BEGIN
 END $$;
 
 -- Takes "who" out of the line and out of the grant, and wakes whoever is next.
-CREATE OR REPLACE FUNCTION tenure.release(c text, n text, who text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.release(c text, n text, who text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     l tenure.leases;
     successor text;
@@ -105,7 +105,7 @@ BEGIN
 END $$;
 
 -- Releases "names". One statement does for the grants that nobody awaits and no fence has locked.
-CREATE OR REPLACE FUNCTION tenure.release_all(c text, names text[], who text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.release_all(c text, names text[], who text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     gone text[];
 BEGIN
@@ -122,7 +122,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.standing(c text, n text, l tenure.leases, who text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.standing(c text, n text, l tenure.leases, who text) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     holder tenure.members;
     own bigint;
@@ -141,7 +141,7 @@ BEGIN
 END $$;
 
 -- The outcome of one claim, as JSON.
-CREATE OR REPLACE FUNCTION tenure.claim(
+CREATE FUNCTION tenure.claim(
     c text, n text, who text, label text, wait boolean, jump boolean, base bigint, is_open boolean)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -179,7 +179,7 @@ BEGIN
 END $$;
 
 -- The outcomes of several claims. One statement grants those that nobody holds or awaits.
-CREATE OR REPLACE FUNCTION tenure.claim_all(
+CREATE FUNCTION tenure.claim_all(
     c text, names text[], who text, label text, waits boolean[], jumps boolean[], base bigint, is_open boolean)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -206,7 +206,7 @@ BEGIN
 END $$;
 
 -- The base for new tokens: above "floor", and at most a tenth of a second behind the clock.
-CREATE OR REPLACE FUNCTION tenure.token_base(floor bigint) RETURNS bigint LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.token_base(floor bigint) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     number bigint := nextval('tenure.numbers');
     result bigint := (SELECT base FROM tenure.store);
@@ -224,7 +224,7 @@ BEGIN
     RETURN result;
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.read(c text, names text[]) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.read(c text, names text[]) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT coalesce(jsonb_agg(jsonb_build_object(
@@ -245,7 +245,7 @@ BEGIN
 END $$;
 
 -- Rows without a member are skipped before the limit, since a short page means the last one.
-CREATE OR REPLACE FUNCTION tenure.list(c text, past text, until text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.list(c text, past text, until text) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     RETURN tenure.read(c, ARRAY(SELECT name FROM (
         (SELECT name FROM tenure.leases WHERE name > past AND cluster = c
@@ -257,7 +257,7 @@ BEGIN
     ) names WHERE until IS NULL OR name < until ORDER BY 1 LIMIT 512));
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.ask(c text, n text, wanted bigint, successor text) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.ask(c text, n text, wanted bigint, successor text) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     holder text;
 BEGIN
@@ -274,7 +274,7 @@ BEGIN
 END $$;
 
 -- A caller may come a tenth of the period early. Its turn then counts from when it was due.
-CREATE OR REPLACE FUNCTION tenure.take_turn(c text, n text, period bigint, who text) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.take_turn(c text, n text, period bigint, who text) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     last tenure.turns;
     now bigint;
@@ -301,5 +301,3 @@ BEGIN
         SELECT name FROM tenure.turns WHERE expires_at <= now AND cluster = c FOR UPDATE SKIP LOCKED));
     RETURN true;
 END $$;
-
-REVOKE ALL ON FUNCTION tenure.successor, tenure.release_all, tenure.claim, tenure.claim_all FROM PUBLIC;

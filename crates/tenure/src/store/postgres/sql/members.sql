@@ -1,13 +1,13 @@
 -- Joining, heartbeats, and the end of a member.
 
-CREATE OR REPLACE FUNCTION tenure.pulse(me tenure.members) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.pulse(me tenure.members) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     RETURN jsonb_build_object('seq', me.seq, 'history', tenure.history(me.cluster), 'asked', (
         SELECT coalesce(jsonb_agg(jsonb_build_array(name, token)), '[]')
         FROM tenure.leases WHERE asked_of = me.id AND cluster IS NOT DISTINCT FROM me.cluster));
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.join(c text, profile jsonb, number bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.join(c text, profile jsonb, number bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     config jsonb := profile->'config';
     me tenure.members;
@@ -26,7 +26,7 @@ BEGIN
     RETURN jsonb_build_object('pulse', tenure.pulse(me));
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.renew(c text, who text, number bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.renew(c text, who text, number bigint) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     me tenure.members;
 BEGIN
@@ -39,7 +39,7 @@ BEGIN
     RETURN jsonb_build_object('pulse', tenure.pulse(me));
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.survey(c text, who text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.survey(c text, who text) RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     me tenure.members;
     l tenure.leases;
@@ -58,7 +58,7 @@ BEGIN
 END $$;
 
 -- Deletes the rows of "who" (ended grants, for NULL) that nobody waits for and no fence has locked.
-CREATE OR REPLACE FUNCTION tenure.discard_all(c text, who text) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.discard_all(c text, who text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF who IS NULL THEN
         DELETE FROM tenure.leases WHERE ctid = ANY (ARRAY(
@@ -73,7 +73,7 @@ BEGIN
     END IF;
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.end_member(c text, who text, seen bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.end_member(c text, who text, seen bigint) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     n text;
     ignored text;
@@ -90,7 +90,7 @@ BEGIN
     RETURN true;
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.sweep(c text) RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.sweep(c text) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM tenure.discard_all(c, NULL);
     RETURN to_jsonb(ARRAY(
@@ -99,7 +99,7 @@ END $$;
 
 -- Plays a takeover and undoes it. A session compiles and plans each statement on its first use,
 -- which would otherwise be most of a real takeover's time.
-CREATE OR REPLACE FUNCTION tenure.rehearse() RETURNS jsonb LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.rehearse() RETURNS jsonb LANGUAGE plpgsql AS $$
 DECLARE
     c text := gen_random_uuid();
     ids text[] := ARRAY[md5(c), md5(c || c)];

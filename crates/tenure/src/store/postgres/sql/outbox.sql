@@ -1,6 +1,6 @@
 -- The outbox. Its rules for names, headers and sizes are those of the tenure-queue crate.
 
-CREATE OR REPLACE FUNCTION tenure.header_fault(name text, value jsonb) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.header_fault(name text, value jsonb) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     IF starts_with(name, 'tenure-') OR name IN (
         '', 'destination', 'content-length', 'receipt', 'transaction', 'message-id', 'subscription', 'ack',
@@ -20,7 +20,7 @@ END $$;
 -- Sends a message if the caller's transaction commits. It adds one record under a key of its own,
 -- which the group's owner moves to the queue. It locks and reads nothing that another enqueuer or
 -- the owner waits for or conflicts with.
-CREATE OR REPLACE FUNCTION tenure.enqueue(
+CREATE FUNCTION tenure.enqueue(
     queue text, body anycompatible,
     priority integer DEFAULT NULL, delay interval DEFAULT NULL, ttl interval DEFAULT NULL,
     key text DEFAULT NULL, duplicate_id text DEFAULT NULL, headers jsonb DEFAULT NULL,
@@ -101,5 +101,3 @@ BEGIN
         WHERE l.name = 'tenure/queues/group/' || queue_group AND l.cluster = c AND l.member IS DISTINCT FROM NULL;
     END IF;
 END $$;
-
-REVOKE ALL ON FUNCTION tenure.header_fault, tenure.enqueue FROM PUBLIC;

@@ -11,7 +11,7 @@ ALTER TABLE tenure.records ALTER value SET STORAGE EXTERNAL, SET (
 
 -- The rows of tenure.page, all of one moment, or none after a sign of lost history. The last record
 -- is the one with which they reach 4 MiB.
-CREATE OR REPLACE FUNCTION tenure.gather(c text, low text, high text, known bigint, descending boolean, most integer)
+CREATE FUNCTION tenure.gather(c text, low text, high text, known bigint, descending boolean, most integer)
 RETURNS TABLE (key text, version bigint, value bytea, now bigint) LANGUAGE plpgsql STABLE AS $$
 DECLARE
     rows refcursor;
@@ -39,7 +39,7 @@ BEGIN
     CLOSE rows;
 END $$;
 
-CREATE OR REPLACE FUNCTION tenure.append(c text, prefix text, bytes bytea, keep bigint, base bigint) RETURNS void
+CREATE FUNCTION tenure.append(c text, prefix text, bytes bytea, keep bigint, base bigint) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     first text := prefix || repeat('0', 16);
@@ -62,7 +62,7 @@ END $$;
 -- Commits that could touch a common key take turns. There are locks for the cluster, for folders
 -- (the first two parts of a key) and for keys. A commit has to itself the narrowest that covers
 -- what it touches, and shares the wider ones. None is a lease's, so they delay no lease.
-CREATE OR REPLACE FUNCTION tenure.lock_keys(c text, request jsonb) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION tenure.lock_keys(c text, request jsonb) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     items jsonb := (request->'expect') || (request->'writes');
     item jsonb;
@@ -98,7 +98,7 @@ BEGIN
 END $$;
 
 -- A request may name a folder that holds all its keys. Locking that whole is quicker than lock_keys.
-CREATE OR REPLACE FUNCTION tenure.apply(c text, request jsonb, sizes integer[], payload bytea) RETURNS text
+CREATE FUNCTION tenure.apply(c text, request jsonb, sizes integer[], payload bytea) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
     expectations jsonb := request->'expect';
@@ -159,5 +159,3 @@ BEGIN
     END LOOP;
     RETURN '{"committed":' || written || '}';
 END $$;
-
-REVOKE ALL ON FUNCTION tenure.gather, tenure.apply FROM PUBLIC;
