@@ -1,5 +1,7 @@
 //! The jobs at a glance, and where their ticks are recorded.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -11,6 +13,8 @@ use super::ticks::Ticks;
 use super::turn::jitter;
 use super::{CrontabVersion, Options, Outcome, Replica, RunRecord, one_per_tick};
 use crate::Name;
+use crate::basis::Lease;
+use crate::node::keys::node_lease;
 use crate::records::{Record, Scan};
 use crate::time::micros;
 
@@ -90,6 +94,14 @@ impl Log {
 }
 
 impl Replica {
+    /// Leaves out the nodes that do not hold theirs among `leases`, which were read after the last
+    /// refresh. The roster keeps the last nodes to stop, since no coordinator is left to strike them.
+    pub fn forget_departed(&mut self, leases: &[Lease]) {
+        let grants = leases.iter().filter_map(|it| Some((&it.name, it.grant.as_ref()?.token)));
+        let grants = BTreeMap::from_iter(grants);
+        self.roster.0.retain(|seat| grants.get(&node_lease(seat.node)) == Some(&seat.token));
+    }
+
     /// The jobs at a glance.
     pub fn listing(&self) -> Listing {
         let version = self.in_force.map(|in_force| in_force.version);

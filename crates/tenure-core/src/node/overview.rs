@@ -238,6 +238,12 @@ fn service_status(
     };
     let node = node.filter(|_| !matches!(how, ServiceState::Stopped | ServiceState::Unplaced));
     let reason = placement.filter(|it| node.is_some() == it.node.is_some() || work.is_some());
+    let is_deserted = || nodes.values().all(|node| node.state == NodeState::Down);
+    let reason = match reason {
+        Some(placement) => &placement.reason,
+        None if is_deserted() => "no node is up",
+        None => "no coordinator has seen to it yet",
+    };
     ServiceStatus {
         name: name.clone(),
         state: how,
@@ -246,7 +252,7 @@ fn service_status(
         token: work.and_then(token),
         policy: rules.policy,
         prefer: rules.prefer.clone(),
-        reason: reason.map_or("no coordinator has seen to it yet", |it| &it.reason).to_owned(),
+        reason: reason.to_owned(),
         failures: work.map_or(0, |work| work.failures),
         last_failure: work.and_then(|work| work.last_failure.clone()),
     }

@@ -123,6 +123,7 @@ impl Cron {
     async fn refresh(&self, replica: &mut Replica) -> Result<()> {
         replica.mark_stale();
         while !replica.accept(self.cluster().records(replica.request()).await?)? {}
+        replica.forget_departed(&self.cluster().leases_under(keys::NODE_LEASES).await?);
         Ok(())
     }
 

@@ -103,6 +103,18 @@ async fn local_jobs_share_the_bound_on_history() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_last_node_to_stop_is_not_listed_and_is_given_no_run() {
+    let mut site = Site::start(&["a"], [line("job", NEVER_SOON)]).await;
+    let (cron, job) = (site.cron(), name("job"));
+    assert_eq!(cron.list().await.unwrap().nodes.len(), 1);
+    site.shut_down("a").await;
+    assert_eq!(cron.list().await.unwrap().nodes, []);
+    assert_eq!(site.status("job").await.node, None);
+    let refusal = Error::Job(job.clone(), "has no node that can run it");
+    assert_eq!(cron.run(&job, &name("tester")).await, Err(refusal));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_node_that_was_down_finds_its_local_job_paused_or_resumed() {
     let job = line("job", EVERY_SECOND).with(Options { local: true, ..Options::default() });
     let mut site = Site::start(&["a", "b"], [job]).await;
