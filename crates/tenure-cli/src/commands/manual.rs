@@ -16,7 +16,9 @@ pub fn completions(shell: Shell) -> Result<u8> {
     // The generator would panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "tenure", &mut script);
-    output::line(String::from_utf8_lossy(&script).trim_end()).and(Ok(failure::DONE))
+    // With two colons, zsh would offer no option after the name in `lock NAME --wait 5 -- CMD`.
+    let script = String::from_utf8_lossy(&script).replace("\n'*::", "\n'*:");
+    output::line(script.trim_end()).and(Ok(failure::DONE))
 }
 
 pub fn man(folder: &Path) -> Result<u8> {
