@@ -80,7 +80,7 @@ impl Store {
     /// If the future is dropped, the set-up happens whole, or is left to the next start.
     pub async fn open(url: &str) -> Result<Self> {
         let url = url.to_owned();
-        let open = async move { within(CONNECT_TIME, url::open(&url)).await };
+        let open = async move { insist(|| url::open(&url)).await };
         Ok(Self::in_background(finish(&BACKGROUND, open).await?))
     }
 
@@ -163,7 +163,7 @@ impl Store {
 
     pub(crate) async fn fit(&self, wanted: LeaseConfig) -> Result<LeaseConfig, StoreError> {
         let basis = self.basis.clone();
-        self.run(async move { basis.fit(wanted).await }).await
+        self.run(async move { insist(|| basis.fit(wanted)).await }).await
     }
 
     /// Does `work` on the store's thread, in limited time.
@@ -210,7 +210,7 @@ impl Store {
 
     pub(crate) async fn diagnose(&self) -> Result<Vec<Finding>, StoreError> {
         let basis = self.basis.clone();
-        self.run(async move { basis.diagnose().await }).await
+        self.run(async move { insist(|| basis.diagnose()).await }).await
     }
 
     /// Makes a call, and again if its outcome is unknown.
@@ -242,6 +242,13 @@ async fn persist<T, F: Future<Output = Result<T, StoreError>>>(
         }
     }
     result
+}
+
+/// Tries a few times in [`CONNECT_TIME`], since a server that has just started may drop a connection.
+async fn insist<T, F: Future<Output = Result<T, StoreError>>>(
+    attempt: impl Fn() -> F,
+) -> Result<T, StoreError> {
+    within(CONNECT_TIME, persist(&[CONNECT_TIME; ATTEMPTS.len()], attempt)).await
 }
 
 async fn within<T>(

@@ -23,6 +23,16 @@ fn sturdy() -> LeaseConfig {
 
 #[tokio::test]
 #[ignore = "needs ZooKeeper: run cargo xtask test"]
+async fn opening_outlasts_a_first_connection_that_falls_silent() {
+    let place = Place::new().await;
+    let relay = Relay::to(&place.host).unwrap();
+    relay.stall_next(place.path.as_bytes());
+    open(&format!("zk://{}{}", relay.address(), place.path)).await;
+    assert_eq!(relay.stalled(), 1);
+}
+
+#[tokio::test]
+#[ignore = "needs ZooKeeper: run cargo xtask test"]
 async fn cut_connections_and_lost_replies_cost_no_ticket_and_strand_none() {
     let place = Place::new().await;
     let relay = Relay::to(&place.host).unwrap();
