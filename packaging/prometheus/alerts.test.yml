@@ -163,3 +163,16 @@ tests:
           - exp_labels: {job: tenure, instance: a, destination: /queue/jobs, severity: critical}
             exp_annotations:
               summary: "A stored record of /queue/jobs is damaged. `tenure queue list` names it."
+
+  - interval: 1m
+    input_series:
+      - {series: 'tenure_queue_group_owned{job="tenure", instance="a", group="billing"}', values: 0x9}
+      - {series: 'tenure_queue_group_owned{job="tenure", instance="b", group="billing"}', values: 1x4 0x4}
+    alert_rule_test:
+      - {alertname: TenureQueuesUnowned, eval_time: 5m}
+      - alertname: TenureQueuesUnowned
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: tenure, group: billing, severity: critical}
+            exp_annotations:
+              summary: "No node owns the queues of billing. See `tenure status`."

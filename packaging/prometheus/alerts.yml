@@ -64,6 +64,12 @@ groups:
 
   - name: tenure-queues
     rules:
+      - alert: TenureQueuesUnowned
+        expr: max by (job, group) (tenure_queue_group_owned) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No node owns the queues of {{ $labels.group }}. See `tenure status`."
       - alert: TenureQueueStalled
         expr: |
           min_over_time(tenure_queue_waiting{destination!~".*[.]dead(@.*)?"}[15m]) > 0

@@ -96,7 +96,7 @@ test('a node is drained and resumed', async () => {
   await order('Drain', 'b', /is drained|order is stored/);
   await admin.sees('tr', /^bdrained/);
   assert.equal((await cluster.json('status')).nodes[1].drained, true);
-  await order('Resume', 'b', /takes work again|order is stored/);
+  await order('Resume', 'b', /is no longer drained|order is stored/);
   await admin.sees('tr', /^bactive/);
   assert.match(await cluster.run(['events']), /ops@127.0.0.1 asked to drain node b/);
 });

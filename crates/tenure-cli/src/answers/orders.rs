@@ -1,10 +1,15 @@
 //! Answers to orders for nodes, services and jobs.
 
+use std::time::Duration;
+
 use serde::Serialize;
 use tenure::Name;
-use tenure::cron::{Cron, Timestamp};
+use tenure::cron::{Cron, CrontabVersion, Timestamp};
 use tenure::node::{Order, Progress};
+use tokio::time::{sleep, timeout};
 use utoipa::ToSchema;
+
+const ACTIVATION_TIME: Duration = Duration::from_secs(10);
 
 /// How far an order has come. It stays in force either way.
 #[derive(Serialize, ToSchema)]
@@ -25,7 +30,7 @@ pub enum JobOrder {
 /// What came of an order for the scheduled jobs.
 #[derive(Serialize, ToSchema)]
 pub struct JobOrdered {
-    /// False if there was nothing to cancel.
+    /// False if there was nothing to cancel, or if an activation is only stored.
     pub done: bool,
     pub detail: String,
     /// The tick of a run that was asked for.
@@ -40,7 +45,7 @@ impl Ordered {
                 format!("the order is stored, but {cause}")
             }
             (_, Order::Drain(node)) => format!("{node} is drained"),
-            (_, Order::Resume(node)) => format!("{node} takes work again"),
+            (_, Order::Resume(node)) => format!("{node} is no longer drained"),
             (_, Order::StopNode(node)) => format!("{node} has stopped"),
             (_, Order::Start(name)) => format!("'{name}' is running"),
             (_, Order::Stop(name)) => format!("'{name}' has stopped"),
@@ -83,9 +88,28 @@ impl JobOrdered {
                 }
                 Self { done: found.count > 0, ..done(detail) }
             }
-            JobOrder::Activate(node) => {
-                done(format!("version {} is in force", cron.activate(node, by).await?))
-            }
+            JobOrder::Activate(node) => activated(cron, node, cron.activate(node, by).await?).await,
         })
     }
+}
+
+/// The node itself puts its version in force.
+async fn activated(cron: &Cron, node: &Name, version: CrontabVersion) -> JobOrdered {
+    let switch = async {
+        loop {
+            match cron.list().await {
+                Ok(listing) if listing.version == Some(version) => break listing.is_served(),
+                _ => sleep(ACTIVATION_TIME / 100).await,
+            }
+        }
+    };
+    let (done, detail) = match timeout(ACTIVATION_TIME, switch).await {
+        Ok(true) => (true, format!("version {version} is in force")),
+        Ok(false) => {
+            let cause = "its ticks are missed until a node that has it takes work";
+            (true, format!("version {version} is in force, but {cause}"))
+        }
+        Err(_) => (false, format!("the order is stored, but {node} has not carried it out yet")),
+    };
+    JobOrdered { done, detail, scheduled: None }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use tenure::cron::{Cron, JobStatus, Listing, Outcome, RunRecord, Timestamp};
+use tenure::cron::{Cron, CronNode, JobStatus, Listing, Outcome, RunRecord, Timestamp};
 use tenure::{Escaped, Name, format_duration};
 
 use crate::answers::{JobOrder, JobOrdered};
@@ -43,7 +43,7 @@ async fn await_run(settings: &Settings, cron: &Cron, job: &Name, at: Timestamp) 
     let is_open = |run: &RunRecord| matches!(run.outcome, Outcome::Waiting | Outcome::Running);
     let (mut seen, mut pause) = (false, PAUSES.0);
     loop {
-        let mut runs = cron.runs(Some(job), usize::MAX).await?;
+        let mut runs = runs_despite_outages(cron, job).await?;
         runs.retain(|run| run.manual && run.scheduled == at);
         if seen && runs.is_empty() {
             return Err(Failure::new(failure::NO, "the run is no longer in the job's history"));
@@ -59,13 +59,29 @@ async fn await_run(settings: &Settings, cron: &Cron, job: &Name, at: Timestamp) 
     }
 }
 
+/// Giving up would look as if nothing was ordered, and a second try would be a second run.
+async fn runs_despite_outages(cron: &Cron, job: &Name) -> Result<Vec<RunRecord>> {
+    let mut has_warned = false;
+    loop {
+        match cron.runs(Some(job), usize::MAX).await {
+            Err(tenure::Error::Store(error)) if error.is_transient() => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    log::warn(format!("the run is ordered, and this waits for the store: {error}"));
+                }
+                tokio::time::sleep(PAUSES.1).await;
+            }
+            runs => return Ok(runs?),
+        }
+    }
+}
+
 async fn list(settings: &Settings, cron: &Cron) -> Result<u8> {
     let listing = cron.list().await?;
     match listing.version {
         _ if settings.json => output::json(&listing)?,
-        None => {
-            output::prose("No crontab is in force. Start a node with `tenure serve --crontab`.")?
-        }
+        None => output::prose(
+            "No crontab is in force. That takes `tenure serve --crontab`, without --shadow.",
+        )?,
         Some(_) => {
             show_versions(&listing)?;
             jobs_table(listing.jobs.iter())?;
@@ -93,13 +109,15 @@ pub fn summary(listing: &Listing) -> Result<()> {
 fn show_versions(listing: &Listing) -> Result<()> {
     let labels = |in_force: bool| {
         let nodes = listing.nodes.iter().filter(|node| node.in_force == in_force);
-        nodes.map(|node| node.id.to_string()).collect::<Vec<_>>().join(", ")
+        let note = |node: &CronNode| if node.takes_work { "" } else { " (takes no work)" };
+        nodes.map(|node| format!("{}{}", node.id, note(node))).collect::<Vec<_>>().join(", ")
     };
     let version = listing.version.map(|it| it.to_string()).unwrap_or_default();
     let (with, without) = (labels(true), labels(false));
-    let with = if with.is_empty() { "no node, so its ticks are missed" } else { &with };
+    let with = if with.is_empty() { "no node" } else { &with };
+    let missed = if listing.is_served() { "" } else { ", so its ticks are missed" };
     let without = if without.is_empty() { without } else { format!("; another is on {without}") };
-    output::prose(format!("crontab: version {version}, on {with}{without}"))?;
+    output::prose(format!("crontab: version {version}, on {with}{missed}{without}"))?;
     output::line("")
 }
 

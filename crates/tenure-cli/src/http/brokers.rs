@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tenure::Name;
-use tenure::queue::{Client, DestinationKind, Group, QueueStatus};
+use tenure::queue::{Client, DestinationKind, Group, QueueStatus, Seat};
 
 use super::component::App;
 use super::refusal::{Code, Refusal};
@@ -16,15 +16,18 @@ pub struct GroupReport {
     pub group: Group,
     pub owner: Option<Name>,
     pub failover: Option<Name>,
-    /// `None` if the owner did not answer in time, or this node serves no queues.
+    /// `None` if it has no owner that answered in time, or this node serves no queues.
     pub queues: Option<Vec<QueueStatus>>,
 }
 
 /// Temporary queues are left out, since their names are secrets.
 pub async fn reports(app: &App) -> Result<Vec<GroupReport>, Refusal> {
-    let topology = app.cluster().queue_topology().await?;
-    let reports = topology.groups.into_iter().map(|(group, seat)| async move {
-        let mut queues = async { app.queues.as_ref()?.queues(&group).await }.await;
+    let mut groups = app.cluster().queue_topology().await?.groups;
+    let named = app.queues.iter().flat_map(|it| it.seats().into_keys());
+    named.for_each(|group| _ = groups.entry(group).or_default());
+    let reports = groups.into_iter().map(|(group, seat)| async move {
+        let handle = app.queues.as_ref().filter(|_| seat != Seat::default());
+        let mut queues = async { handle?.queues(&group).await }.await;
         if let Some(queues) = &mut queues {
             queues.retain(|it| it.destination.kind() != DestinationKind::Temporary);
         }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::book::Timetable;
 use super::clock::{FAR_AHEAD, timestamp};
 use super::keys::JobKey;
-use super::state::{JobState, Open};
+use super::state::JobState;
 use super::ticks::Ticks;
 use super::turn::jitter;
 use super::{CrontabVersion, Options, Outcome, Replica, RunRecord, one_per_tick};
@@ -85,6 +85,13 @@ pub struct Log {
     open: Vec<RunRecord>,
 }
 
+impl Listing {
+    /// Whether a node that takes work has the crontab in force. If not, its ticks are missed.
+    pub fn is_served(&self) -> bool {
+        self.nodes.iter().any(|node| node.in_force && node.takes_work)
+    }
+}
+
 impl Log {
     /// One record for each tick, given what the scan found. A damaged entry is left out.
     pub fn ticks(self, found: &[Record]) -> Vec<RunRecord> {
@@ -100,6 +107,7 @@ impl Replica {
         let grants = leases.iter().filter_map(|it| Some((&it.name, it.grant.as_ref()?.token)));
         let grants = BTreeMap::from_iter(grants);
         self.roster.0.retain(|seat| grants.get(&node_lease(seat.node)) == Some(&seat.token));
+        self.is_deserted = leases.iter().all(|lease| lease.owner().is_none());
     }
 
     /// The jobs at a glance.
@@ -142,8 +150,13 @@ impl Replica {
         });
         let logs = states.into_iter().map(|(key, state)| {
             let open = state.open.iter().filter(|open| !open.is_lost()).map(|open| {
-                let outcome = if open.is_running() { Outcome::Running } else { Outcome::Waiting };
-                let record = open.record(&state.name, outcome);
+                let record = match open.is_running() {
+                    true if self.is_deserted => {
+                        open.record(&state.name, Outcome::Unknown).because("no node is up")
+                    }
+                    true => open.record(&state.name, Outcome::Running),
+                    false => open.record(&state.name, Outcome::Waiting),
+                };
                 RunRecord { node: record.node.clone().or_else(|| state.host().cloned()), ..record }
             });
             Log { scan: Scan { reverse: true, ..Scan::under(&key.log()) }, open: open.collect() }
@@ -205,7 +218,11 @@ impl Replica {
             paused: state.paused,
             node: self.node_of(key).cloned(),
             next: ticks.and_then(|ticks| ticks.after(cursor.max(horizon))).map(timestamp),
-            running: state.open.iter().filter(|open| Open::is_running(open)).count(),
+            running: state
+                .open
+                .iter()
+                .filter(|open| open.is_running() && !self.is_deserted)
+                .count(),
             last_scheduled: state.last.as_ref().map(|last| timestamp(last.tick)),
             last_outcome: state.last.as_ref().map(|last| last.outcome),
             last_node: state.last.as_ref().and_then(|last| last.node.clone()),

@@ -116,6 +116,9 @@ impl Replica {
         let by_hand = state.open.iter().filter(|it| it.cause == Cause::Operator && !it.is_lost());
         if self.node_of(key).is_none() {
             return Err(Refusal::Job("has no node that can run it"));
+        } else if in_force.epoch != self.epoch {
+            // The run would be taken for one that lost history may have started.
+            return Err(Refusal::Job("cannot start until the store's pause is over; try again"));
         } else if by_hand.clone().count() >= MOST_RUNNING
             || by_hand.clone().any(|it| it.tick == self.now)
         {

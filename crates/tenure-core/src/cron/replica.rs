@@ -35,6 +35,8 @@ pub struct Replica {
     pub(super) in_force: Option<InForce>,
     pub(super) seen: Seen,
     pub(super) roster: Roster,
+    /// Whether no node is left to record the end of a run.
+    pub(super) is_deserted: bool,
     pub(super) entries: BTreeMap<JobKey, Entry>,
     /// Whether `entries` are those of the version in force.
     pub(super) has_book: bool,

@@ -18,6 +18,7 @@ mod agent;
 mod coordinator;
 mod decide;
 mod event;
+mod goal;
 pub mod keys;
 mod mirror;
 mod model;
@@ -30,12 +31,13 @@ mod state;
 pub use self::agent::Agent;
 pub use self::coordinator::{Coordinator, Duty};
 pub use self::event::{Entry, Event, EventKind};
+pub use self::goal::{Goal, Progress};
 pub use self::mirror::Mirror;
 pub use self::model::{
     Activity, Assignment, ComponentState, CronReport, NodeIntent, Offer, Phase, Placement, Plan,
     Policy, Report, Rules, ServiceIntent, Target, Work,
 };
-pub use self::order::{Goal, Order, OrderError, Progress};
+pub use self::order::{Order, OrderError};
 pub use self::overview::{
     ComponentStatus, NodeState, NodeStatus, Overview, ServiceState, ServiceStatus,
 };

@@ -1,9 +1,10 @@
-//! What operators ask for: checking it, storing it, and telling when it is done.
+//! What operators ask for: checking it and storing it.
 
+use super::goal::{Aim, Goal};
 use super::placement::Field;
 use super::{
-    Activity, ClusterState, Event, EventKind, NodeId, NodeIntent, NodeState, NodeStatus, Overview,
-    ServiceIntent, ServiceState, Target, keys,
+    ClusterState, Event, EventKind, NodeId, NodeIntent, NodeState, NodeStatus, Overview, Phase,
+    Target, keys,
 };
 use crate::records::Commit;
 use crate::rules::WallTime;
@@ -50,31 +51,6 @@ pub enum OrderError {
     /// No other node could take the service.
     #[error("no other active node can take '{0}'")]
     NowhereElse(Name),
-}
-
-/// What the cluster looks like once an [`Order`] is carried out.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Goal(Aim);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Aim {
-    Stored,
-    /// The node is drained, or down if so marked, and these services have left it.
-    Vacated(NodeId, bool, Vec<Name>),
-    Stopped(Name),
-    /// The service runs, as this intent asks.
-    Running(Name, ServiceIntent),
-}
-
-/// How far an [`Order`] has come.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Progress {
-    /// It is carried out.
-    Done,
-    /// It is stored, and waits for this.
-    Pending(String),
-    /// It is stored, but cannot take effect for this reason.
-    Stuck(String),
 }
 
 impl Order {
@@ -143,11 +119,20 @@ impl Order {
             NodeIntent { drained: has_twin.then_some(drained), ..before }
         };
         let (verb, intent, aim) = match self {
-            Self::Drain(_) => ("drain", drain(true), Aim::Vacated(id, false, node.work.clone())),
+            // The only node there is has no elsewhere.
+            Self::Drain(_) if overview.nodes.iter().all(|it| it.id == *label) && !has_twin => {
+                ("drain", drain(true), Aim::Drained(id, Vec::new(), Vec::new()))
+            }
+            Self::Drain(_) => {
+                let groups = node.queue_groups.iter().cloned().collect();
+                ("drain", drain(true), Aim::Drained(id, node.work.clone(), groups))
+            }
             Self::Resume(_) => ("resume", drain(false), Aim::Stored),
             _ => {
-                let stop = before.stop || node.state != NodeState::Down;
-                ("stop", NodeIntent { stop, ..before }, Aim::Vacated(id, true, node.work.clone()))
+                // One that only fell silent may come back, and must then find the order.
+                let has_stopped = state.report(id).is_some_and(|it| it.phase == Phase::Stopped);
+                let intent = NodeIntent { stop: before.stop || !has_stopped, ..before };
+                ("stop", intent, Aim::Down(id, node.work.clone()))
             }
         };
         set(commit, state, &keys::node_intent(id), &before, &intent);
@@ -249,82 +234,4 @@ fn choose_target(
         None => OrderError::NowhereElse(service.clone()),
     })?;
     Ok(Target { request, node: node.node_id, label: node.id.clone() })
-}
-
-impl Goal {
-    /// How far the cluster is from it.
-    pub fn progress(&self, state: &ClusterState, overview: &Overview) -> Progress {
-        let how = |name: &Name| overview.service(name.as_str()).map(|it| (it.state, it.node_id));
-        match &self.0 {
-            Aim::Stored => Progress::Done,
-            Aim::Stopped(name) => match how(name) {
-                Some(_) if !state.service_intents.get(name).is_some_and(|it| it.stopped) => {
-                    replaced()
-                }
-                None | Some((ServiceState::Stopped, _)) => Progress::Done,
-                _ => Progress::Pending(format!("'{name}' has not stopped yet")),
-            },
-            Aim::Vacated(node, down, services) => {
-                let busy = overview.node(*node).filter(|it| it.state != NodeState::Down);
-                let stands = if *down { state.is_leaving(*node) } else { state.is_drained(*node) };
-                if busy.is_some() && !stands {
-                    return replaced();
-                } else if let Some(node) = busy.filter(|it| *down || it.state != NodeState::Drained)
-                {
-                    return Progress::Pending(format!("{} has not finished yet", node.id));
-                }
-                let moving = |name: &&Name| {
-                    let replanned =
-                        state.placements.get(*name).is_none_or(|it| it.node != Some(*node));
-                    !replanned || matches!(how(name), Some((ServiceState::Starting, _)))
-                };
-                let serving = overview.nodes.iter().any(|node| node.state != NodeState::Down);
-                let waiting = services.iter().find(moving).filter(|_| serving);
-                waiting.map_or(Progress::Done, |name| {
-                    Progress::Pending(format!("'{name}' has not started yet"))
-                })
-            }
-            Aim::Running(name, intent) => running(state, overview, name, intent),
-        }
-    }
-}
-
-fn replaced() -> Progress {
-    Progress::Stuck("a later order has replaced it".to_owned())
-}
-
-fn running(
-    state: &ClusterState,
-    overview: &Overview,
-    name: &Name,
-    intent: &ServiceIntent,
-) -> Progress {
-    let pending = Progress::Pending(format!("'{name}' has not started yet"));
-    let current = state.service_intents.get(name).cloned().unwrap_or_default();
-    let moved_again = intent.target.is_some() && current.target != intent.target;
-    if overview.nodes.iter().all(|node| node.state == NodeState::Down) {
-        return Progress::Stuck("no node is serving".to_owned());
-    } else if current.stopped || current.restart != intent.restart || moved_again {
-        return replaced();
-    } else if overview.service(name.as_str()).is_none() {
-        return Progress::Stuck("no node names it any more".to_owned());
-    }
-    let seen = state.placements.get(name).filter(|placement| {
-        placement.restart == intent.restart
-            && intent.target.as_ref().is_none_or(|it| it.request == placement.moved)
-    });
-    let Some(placement) = seen else { return pending };
-    let Some(node) = placement.node else { return Progress::Stuck(placement.reason.clone()) };
-    if let Some(target) = intent.target.as_ref().filter(|target| target.node != node) {
-        return Progress::Stuck(format!("{} could not take it", target.label));
-    }
-    let work = state.report(node).and_then(|report| report.work.get(name));
-    match work.filter(|work| work.generation == placement.generation) {
-        Some(work) if matches!(work.activity, Activity::Running(_)) => Progress::Done,
-        Some(work) if work.failures > 0 => Progress::Stuck(format!(
-            "it failed: {}",
-            work.last_failure.as_deref().unwrap_or_default()
-        )),
-        _ => pending,
-    }
 }

@@ -147,7 +147,10 @@ fn eviction(name: &Name, node: NodeId, current: &Placement, field: &Field<'_>) -
     } else {
         return None;
     };
-    Some(Eviction { reason: format!("{} {cause}", report.label.as_str()), displaced })
+    let is_replaced =
+        report.phase.is_over() && field.labelled(Some(&report.label)).next().is_some();
+    let which = if is_replaced { "an earlier " } else { "" };
+    Some(Eviction { reason: format!("{which}{} {cause}", report.label.as_str()), displaced })
 }
 
 fn stay_or_fail_back(

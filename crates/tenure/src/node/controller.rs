@@ -177,20 +177,32 @@ impl Follower {
 }
 
 impl Ticket {
-    /// Waits until the order is carried out or stuck, for up to `limit`. Dropping the future has no
-    /// effect.
+    /// Waits until the order is carried out or stuck, for up to `limit`, and through outages of the
+    /// store. Dropping the future has no effect.
     pub async fn wait(&self, limit: Duration) -> Result<Progress> {
         let (since, mut pause) = (Instant::now(), Duration::from_millis(5));
         loop {
-            let progress = self
-                .controller
-                .look(|state, overview| self.goal.progress(state, &overview))
-                .await?;
+            let progress = match self.progress().await {
+                Err(crate::Error::Store(error)) if error.is_transient() => {
+                    Progress::Pending(format!("the store does not answer: {error}"))
+                }
+                progress => progress?,
+            };
             if !matches!(progress, Progress::Pending(_)) || since.elapsed() >= limit {
                 return Ok(progress);
             }
             tokio::time::sleep(pause).await;
             pause = (pause * 3 / 2).min(FOLLOW_INTERVAL);
         }
+    }
+
+    async fn progress(&self) -> Result<Progress> {
+        let progress = |state: &_, overview| self.goal.progress(state, &overview);
+        let progress = self.controller.look(progress).await?;
+        #[cfg(feature = "queues")]
+        if progress == Progress::Done {
+            return self.controller.cluster.arrival_of(self.goal.queue_groups()).await;
+        }
+        Ok(progress)
     }
 }

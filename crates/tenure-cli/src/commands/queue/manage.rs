@@ -4,7 +4,8 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use serde_json::json;
 use tenure::queue::{
-    Client, ClientError, Destination, DestinationKind, Group, Place, QueueStatus, Refusal, Topology,
+    Client, ClientError, Destination, DestinationKind, Group, Place, QueueStatus, Refusal, Seat,
+    Topology,
 };
 use tenure::{Name, Successor};
 
@@ -26,15 +27,18 @@ struct Listed<'a> {
 
 pub async fn list(nodes: &Nodes, group: Option<Group>, json: bool) -> Result<()> {
     let topology = nodes.topology().await?.unwrap_or_default();
-    let groups: Vec<_> = match group {
+    let mut groups: Vec<_> = match group {
         None if !topology.groups.is_empty() => topology.groups.keys().cloned().collect(),
         group => vec![group.unwrap_or_default()],
     };
-    let client = nodes.connect(&groups[0]).await?;
+    let unserved = groups.extract_if(.., |group| is_unserved(&topology, group));
+    let mut outcome = unserved.last().map_or(Ok(()), |group| Err(no_owner(&group)));
+    let Some(first) = groups.first() else { return outcome };
+    let client = nodes.connect(first).await?;
     let reports = join_all(groups.iter().map(|group| client.list(group))).await;
     _ = client.close().await;
 
-    let (mut listed, mut outcome) = (Vec::new(), Ok(()));
+    let mut listed = Vec::new();
     for (group, report) in groups.iter().zip(reports) {
         let owner = topology.groups.get(group).and_then(|seat| Some(&seat.owner.as_ref()?.label));
         let entry = |status: QueueStatus| Listed {
@@ -67,6 +71,15 @@ pub async fn list(nodes: &Nodes, group: Option<Group>, json: bool) -> Result<()>
         log::warn(format!("'{name}' is damaged in {records}; see `tenure queue purge --damaged`"));
     }
     outcome
+}
+
+fn is_unserved(topology: &Topology, group: &Group) -> bool {
+    topology.groups.get(group) == Some(&Seat::default())
+}
+
+fn no_owner(group: &Group) -> Failure {
+    let advice = "its candidates are down or drained; see `tenure status`";
+    Failure::new(failure::UNREACHABLE, format!("no node owns the queues of '{group}': {advice}"))
 }
 
 impl Listed<'_> {
@@ -119,7 +132,11 @@ pub async fn redrive(nodes: &Nodes, queue: &Destination, json: bool) -> Result<(
 
 pub async fn relocate(nodes: &Nodes, name: &str, to: Option<Name>, json: bool) -> Result<()> {
     let (settings, cluster) = nodes.store.as_ref().expect("a move opens the store");
-    let group = group_of(nodes, &nodes.topology().await?.unwrap_or_default(), name).await?;
+    let topology = nodes.topology().await?.unwrap_or_default();
+    let group = group_of(nodes, &topology, name).await?;
+    if is_unserved(&topology, &group) {
+        return Err(no_owner(&group));
+    }
     let successor = to.clone().map_or(Successor::Next, Successor::Named);
     let lease = tenure::queue::group_lease(&group);
     let moving = cluster.move_queue_group(&group, &successor);

@@ -4,7 +4,7 @@ use std::env;
 use std::time::Duration;
 
 use tenure::queue::{
-    Client, ClientEvent, ClientOptions, Credentials, Group, Policy, Server, Tls, Topology,
+    Client, ClientEvent, ClientOptions, Credentials, Group, Policy, Seat, Server, Tls, Topology,
 };
 use tenure::{Cluster, format_duration};
 use tokio::time::{Instant, sleep};
@@ -35,22 +35,34 @@ impl Nodes {
         Ok(Self { reach, login, store })
     }
 
-    /// What the store says, once it names a node; `None` without the store.
+    /// What the store says, once it names a node; `None` without the store. A group of the config
+    /// file that has been used, and that no node stands for, has an empty seat.
     pub async fn topology(&self) -> Result<Option<Topology>> {
         let hint = async { log::hint("waiting for a node that serves queues") };
         log::if_slow(self.await_topology(), hint).await
     }
 
     async fn await_topology(&self) -> Result<Option<Topology>> {
-        let Some((_, cluster)) = &self.store else { return Ok(None) };
+        let Some((settings, cluster)) = &self.store else { return Ok(None) };
         cluster.store().require(tenure::Capability::Records)?;
         let deadline = Instant::now() + ARRIVAL_TIME.min(self.reach.timeout);
         loop {
-            let topology = cluster.queue_topology().await?;
+            let mut topology = cluster.queue_topology().await?;
             if !topology.servers.is_empty() && !topology.groups.is_empty() {
+                let named = settings.file.groups()?.into_iter().map(|it| it.group);
+                for group in named.chain([Group::default()]) {
+                    if !topology.groups.contains_key(&group)
+                        && cluster.has_used_queue_group(&group).await?
+                    {
+                        topology.groups.insert(group, Seat::default());
+                    }
+                }
                 return Ok(Some(topology));
             } else if Instant::now() >= deadline {
-                let advice = "no node of this cluster serves queues; start one with `tenure serve`";
+                let advice = match topology.servers.is_empty() {
+                    true => "no node of this cluster serves queues; start one with `tenure serve`",
+                    false => "no node takes queues; if they are drained, see `tenure node resume`",
+                };
                 return Err(Failure::new(failure::UNREACHABLE, advice));
             }
             sleep(POLL).await;

@@ -187,6 +187,10 @@ impl Concerns {
     }
 
     fn of_jobs(&mut self, listing: &Listing) {
+        if !listing.is_served() && listing.jobs.iter().any(|job| !job.local && !job.paused) {
+            let text = "No node that takes work has the crontab in force, so its ticks are missed";
+            self.add(true, "jobs", None, text.to_owned());
+        }
         for node in listing.nodes.iter().filter(|node| !node.in_force) {
             self.add(
                 false,

@@ -33,6 +33,11 @@ pub async fn render_queues(handle: &QueuesHandle) -> String {
     let mut registry = Registry::with_prefix("tenure");
     let connections = ConstGauge::new(handle.connections() as f64);
     registry.register("stomp_connections", "STOMP clients that are connected here", connections);
+    let owned = Family::<[(&'static str, String); 1], Gauge>::default();
+    for (group, seat) in handle.seats() {
+        owned.get_or_create(&[("group", group.to_string())]).set(seat.owner.is_some().into());
+    }
+    registry.register("queue_group_owned", "Whether any node owns the group", owned);
     for (name, help, read) in GAUGES {
         let family = Family::<Labels, Gauge>::default();
         for queue in &queues {

@@ -39,6 +39,21 @@ fn a_paused_job_is_skipped_and_shown_so() {
 }
 
 #[test]
+fn an_activation_says_when_its_node_takes_no_work() {
+    let site = Site::sqlite();
+    site.crontab("crontab", &by_hand("name=old", "true"));
+    let _b = site.cron_node("b");
+    site.order("node drain b");
+    site.crontab("newer", &by_hand("name=new", "true"));
+    let _a = site.enlist("a", site.serve_with("a", LONG, "--crontab newer"));
+    site.await_in_force("a", true);
+    assert!(site.order("cron activate b").contains("is in force, but its ticks are missed"));
+    let listed = site.order("cron list");
+    assert!(listed.contains("on b (takes no work), so its ticks are missed"), "{listed}");
+    assert!(site.order("cron activate a").ends_with("is in force\n"));
+}
+
+#[test]
 fn local_jobs_and_those_at_start_run_on_every_node() {
     let site = Site::sqlite();
     site.crontab(

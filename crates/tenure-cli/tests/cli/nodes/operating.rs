@@ -72,7 +72,7 @@ fn a_drain_outlasts_a_restart_and_a_stop_does_not(site: &Site) {
     b.finish().exits(0);
     site.await_unplaced("one", "no active node can run it");
 
-    assert_eq!(site.order("node resume a"), "a takes work again\n");
+    assert_eq!(site.order("node resume a"), "a is no longer drained\n");
     site.running("one", &["a"]);
     let _b = site.node("b");
     until("the earlier runs are forgotten", || items(&site.status()["nodes"]).count() == 2);

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::Broker;
 use super::stomp::{Stomp, frame};
-use crate::harness::{LONG, SHORT, Site, on_sql_stores};
+use crate::harness::{LONG, SHORT, Site, on_sql_stores, until};
 
 /// A producer and a consumer, each with work in flight whenever something happens.
 struct Traffic {
@@ -109,6 +109,30 @@ fn a_connection_to_the_owner_outlasts_a_move_and_a_drain() {
         });
     }
     a.await_counts("/queue/q", 0, 0);
+}
+
+#[test]
+fn a_group_that_no_node_stands_for_is_reported_everywhere() {
+    let site = Site::sqlite();
+    site.write(super::CONFIG, "[queues.billing]\ncandidates = ['a']\n");
+    let [_a, b] = site.cluster(["a", "b"]);
+    let is_owned = |value| format!("tenure_queue_group_owned{{group=\"billing\"}} {value}");
+    site.tenure("queue send q@billing hello").finish().exits(0);
+    site.tenure("queue send other hello").finish().exits(0);
+    until("b knows the owner", || b.get("/metrics").contains(&is_owned(1)));
+    until("a has reported its groups", || site.status()["nodes"][0]["queue_groups"][1].is_string());
+
+    let drain = site.tenure("node drain a").finish();
+    drain.refuses(1, "no other node can own the queues of 'billing'");
+    let listed = site.tenure("queue list").finish().exits(69).says("no node owns the queues of");
+    assert!(listed.stdout.contains("other"), "{}", listed.stdout);
+    site.tenure("queue move billing").finish().refuses(69, "no node owns the queues of");
+    assert!(b.get("/api/v1/queues").contains(r#""group":"billing","owner":null"#));
+    until("b knows that there is none", || b.get("/metrics").contains(&is_owned(0)));
+
+    until("b has reported its group", || site.status()["nodes"][1]["queue_groups"][0].is_string());
+    site.tenure("node drain b").finish().exits(1);
+    site.tenure("queue list --timeout 1s").finish().refuses(69, "tenure node resume");
 }
 
 #[test]

@@ -86,7 +86,7 @@ impl Directory {
     /// nodes may be on their way back.
     pub async fn lacks(&self, group: &Group) -> bool {
         let is_listed = self.topology.borrow().groups.contains_key(group);
-        !is_listed && self.node.member().cluster().has_stored(group).await == Ok(false)
+        !is_listed && self.node.member().cluster().has_used_queue_group(group).await == Ok(false)
     }
 
     /// Whether this node listens for its own host only, while others are on a network. They could

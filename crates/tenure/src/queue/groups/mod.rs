@@ -68,6 +68,8 @@ pub(crate) struct Groups(Arc<Inner>);
 struct Inner {
     directory: Arc<Directory>,
     secret: [u8; 32],
+    /// Also those that this node may not own.
+    named: Vec<Group>,
     /// Each is there while this node runs the group's broker.
     doors: BTreeMap<Group, watch::Receiver<Option<Door>>>,
     stopping: watch::Sender<bool>,
@@ -91,6 +93,7 @@ impl Groups {
         let server = Server { label: node.member().label(), address, tls };
         let directory = Directory::join(node, server, &mut listing).await?;
         let (stopping, mut doors) = (watch::Sender::new(false), BTreeMap::new());
+        let named = groups.iter().map(|it| it.group.clone()).collect();
         for options in groups.into_iter().filter(|it| node.is_admitted_by(&it.rules)) {
             let (door, watcher) = watch::channel(None);
             doors.insert(options.group.clone(), watcher);
@@ -100,6 +103,7 @@ impl Groups {
         Ok(Self(Arc::new(Inner {
             directory,
             secret,
+            named,
             doors,
             stopping,
             standing,
@@ -157,6 +161,12 @@ impl Groups {
 
     pub fn topology(&self) -> watch::Receiver<Arc<Topology>> {
         self.0.directory.topology.subscribe()
+    }
+
+    pub fn seats(&self) -> BTreeMap<Group, Seat> {
+        let mut seats = self.0.directory.topology.borrow().groups.clone();
+        self.0.named.iter().for_each(|group| _ = seats.entry(group.clone()).or_default());
+        seats
     }
 
     pub fn secret(&self) -> [u8; 32] {

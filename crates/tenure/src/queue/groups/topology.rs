@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::node::NodeId;
+use crate::node::{NodeId, Progress};
 use crate::queue::{Credentials, Group};
 use crate::records::{Answer, Commit, Request, Scan, Write};
 use crate::{
@@ -121,8 +121,25 @@ impl Cluster {
         Ok(self.value(&pin_key(group)).await? == Some(token.to_string().into()))
     }
 
-    /// Whether any session has ever used the group.
-    pub(super) async fn has_stored(&self, group: &Group) -> Result<bool> {
+    /// Whether `groups` have owners again. One that was never used needs none.
+    pub(crate) async fn arrival_of(&self, groups: &[String]) -> Result<Progress> {
+        for group in groups.iter().filter_map(|name| name.parse().ok()) {
+            let lease = self.lease(group_lease(&group)).await?;
+            if lease.as_ref().is_some_and(|it| it.owner().is_some())
+                || !self.has_used_queue_group(&group).await?
+            {
+                continue;
+            }
+            return Ok(match lease {
+                Some(_) => Progress::Pending(format!("the queues of '{group}' have no owner yet")),
+                None => Progress::Stuck(format!("no other node can own the queues of '{group}'")),
+            });
+        }
+        Ok(Progress::Done)
+    }
+
+    /// Whether any session has ever used the group. Dropping the future has no effect.
+    pub async fn has_used_queue_group(&self, group: &Group) -> Result<bool> {
         Ok(self.value(&tenure_queue::stored::first_key(group)).await?.is_some())
     }
 

@@ -1,5 +1,6 @@
 //! A node's listener and brokers, on a thread of their own, so that no load delays a heartbeat.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use super::wire::PARTING_TIME;
 use super::{Admission, Listener, Shared, serve};
 use crate::node::{Component, Failure, NodeHandle, async_trait};
 use crate::queue::groups::{GroupOptions, Groups};
-use crate::queue::{ClientOptions, Credentials, Policy};
+use crate::queue::{ClientOptions, Credentials, Policy, Seat};
 
 /// The [`Component`] that serves queues.
 pub struct Queues {
@@ -92,6 +93,12 @@ impl QueuesHandle {
     /// How many clients are connected here.
     pub fn connections(&self) -> usize {
         self.shared.max_connections - self.shared.places.available_permits()
+    }
+
+    /// Where the groups were when this node last looked, with those that it names and no node stands
+    /// for. It needs no store.
+    pub fn seats(&self) -> BTreeMap<Group, Seat> {
+        self.running.borrow().as_ref().map(|(entry, _)| entry.groups.seats()).unwrap_or_default()
     }
 
     /// The queues of the groups that this node owns. It needs no store. Dropping the future has no

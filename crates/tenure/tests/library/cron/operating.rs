@@ -115,6 +115,33 @@ async fn the_last_node_to_stop_is_not_listed_and_is_given_no_run() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_run_that_outlives_every_node_is_shown_as_unknown() {
+    let mut site = Site::start(&["a"], [line("job", NEVER_SOON).taking(99)]).await;
+    site.cron().run(&name("job"), &name("tester")).await.unwrap();
+    wait(1).await;
+    assert_eq!(site.status("job").await.running, 1);
+    site.kill("a");
+    wait(30).await;
+    assert_eq!(site.status("job").await.running, 0);
+    assert_eq!(site.outcomes("job").await, [Outcome::Unknown]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_is_refused_until_a_node_has_taken_up_a_restored_store() {
+    let mut site = Site::start(&["a"], [line("job", NEVER_SOON)]).await;
+    site.kill("a");
+    site.memory.host().store().restored().await.unwrap();
+    let (cron, job, by) = (site.cron(), name("job"), name("tester"));
+    let refusal = "cannot start until the store's pause is over; try again";
+    assert_eq!(cron.run(&job, &by).await, Err(Error::Job(job.clone(), refusal)));
+    site.add("a").await;
+    wait(30).await;
+    cron.run(&job, &by).await.unwrap();
+    wait(1).await;
+    assert_eq!(site.outcomes("job").await, [Outcome::Succeeded]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_node_that_was_down_finds_its_local_job_paused_or_resumed() {
     let job = line("job", EVERY_SECOND).with(Options { local: true, ..Options::default() });
     let mut site = Site::start(&["a", "b"], [job]).await;

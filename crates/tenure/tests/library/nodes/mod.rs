@@ -1,6 +1,7 @@
 //! Nodes and services on the memory store.
 
 mod operating;
+mod outcomes;
 mod policies;
 mod recovery;
 mod restarts;

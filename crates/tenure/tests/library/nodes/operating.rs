@@ -33,14 +33,6 @@ async fn a_drain_moves_the_work_and_the_token_and_outlasts_a_restart() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_service_says_when_no_node_is_up() {
-    let mut site = Site::start(&["a"], &[("relay", Rules::default())]).await;
-    site.shut_down("a").await;
-    let overview = cluster(&site.memory.host()).controller().unwrap().overview().await.unwrap();
-    assert_eq!(overview.service("relay").unwrap().reason, "no node is up");
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_stopped_service_stays_stopped_until_it_is_started() {
     let mut site = Site::start(&["a"], &[("relay", Rules::default())]).await;
     assert_eq!(site.order(Order::Restart(name("relay"))).await, DONE);
