@@ -76,7 +76,10 @@ impl From<Error> for Failure {
                 USAGE
             }
             Error::Order(
-                OrderError::Stopped(_) | OrderError::CannotTake(..) | OrderError::NowhereElse(_),
+                OrderError::Stopped(_)
+                | OrderError::CannotTake(..)
+                | OrderError::NowhereElse(_)
+                | OrderError::Unrecovered(_),
             ) => NO,
             Error::Order(_) => USAGE,
             Error::NotHeld(_) | Error::NoStandby(_) | Error::NoSuchStandby(..) => NO,

@@ -30,7 +30,11 @@ pub async fn operate(settings: &Settings, command: CronCommand) -> Result<u8> {
         CronCommand::Cancel { job, scheduled } => (JobOrder::Cancel(job, scheduled), false),
         CronCommand::Activate { node } => (JobOrder::Activate(node), false),
     };
-    let ordered = JobOrdered::give(&cron, &order, &settings.operator()).await?;
+    let ordered = match JobOrdered::give(&cron, &order, &settings.operator()).await {
+        // The command was right, and the job cannot take the order now.
+        Err(refusal @ tenure::Error::Job(..)) => return Err(Failure::new(failure::NO, refusal)),
+        ordered => ordered?,
+    };
     if let (JobOrder::Run(job), Some(scheduled), true) = (&order, ordered.scheduled, wait) {
         let hint =
             async { log::hint(format!("waiting for '{job}' to end; Ctrl-C leaves it running")) };
@@ -51,6 +55,9 @@ async fn await_run(settings: &Settings, cron: &Cron, job: &Name, at: Timestamp) 
         seen = !runs.is_empty();
         if seen && !runs.iter().any(is_open) {
             show_runs(settings, &runs, true)?;
+            if runs.iter().any(|run| run.outcome == Outcome::Unknown) {
+                log::warn("the run lost its node or the store, and may still be going on");
+            }
             let succeeded = runs.iter().all(|run| run.outcome == Outcome::Succeeded);
             return Ok(if succeeded { failure::DONE } else { failure::NO });
         }

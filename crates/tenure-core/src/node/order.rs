@@ -39,6 +39,9 @@ pub enum OrderError {
     /// Several live nodes have this label.
     #[error("several nodes are labelled '{0}'; name one by its id: {ids}", ids = crate::list_ids(.1))]
     Ambiguous(Name, Vec<NodeId>),
+    /// The node has failed, and no coordinator has recovered its work yet.
+    #[error("{0} has died or fallen silent, and its work has not been recovered yet")]
+    Unrecovered(Name),
     /// No node names this service.
     #[error("there is no service '{0}'; `tenure service list` lists them")]
     NoSuchService(Name),
@@ -125,13 +128,24 @@ impl Order {
             }
             Self::Drain(_) => {
                 let groups = node.queue_groups.iter().cloned().collect();
-                ("drain", drain(true), Aim::Drained(id, node.work.clone(), groups))
+                // What an earlier drain left without a node still counts.
+                let displaced = state.placements.iter().filter(|(name, placement)| {
+                    placement.displaced && placement.node.is_none() && state.can_run(id, name)
+                });
+                let services = node.work.iter().chain(displaced.map(|(name, _)| name));
+                ("drain", drain(true), Aim::Drained(id, services.cloned().collect(), groups))
             }
             Self::Resume(_) => ("resume", drain(false), Aim::Stored),
             _ => {
+                let phase = state.report(id).map(|report| report.phase);
+                let has_failed = matches!(phase, Some(Phase::Starting | Phase::Active));
+                if node.state == NodeState::Down && has_failed && !before.stop {
+                    // Its failure would count as a shutdown, which moves fewer services.
+                    return Err(OrderError::Unrecovered(label.clone()));
+                }
                 // One that only fell silent may come back, and must then find the order.
-                let has_stopped = state.report(id).is_some_and(|it| it.phase == Phase::Stopped);
-                let intent = NodeIntent { stop: before.stop || !has_stopped, ..before };
+                let stop = before.stop || phase != Some(Phase::Stopped);
+                let intent = NodeIntent { stop, ..before };
                 ("stop", intent, Aim::Down(id, node.work.clone()))
             }
         };

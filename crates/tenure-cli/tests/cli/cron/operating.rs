@@ -50,6 +50,7 @@ fn an_activation_says_when_its_node_takes_no_work() {
     assert!(site.order("cron activate b").contains("is in force, but its ticks are missed"));
     let listed = site.order("cron list");
     assert!(listed.contains("on b (takes no work), so its ticks are missed"), "{listed}");
+    site.tenure("cron run old").finish().refuses(1, "has no node that can run it");
     assert!(site.order("cron activate a").ends_with("is in force\n"));
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tenure::memory::Fault;
-use tenure::node::{Order, Policy, Progress, Rules};
+use tenure::node::{Order, OrderError, Policy, Progress, Rules};
 use tokio::time::sleep;
 
 use super::{A_WHILE, Site, name, preferring};
@@ -23,6 +23,7 @@ async fn a_drain_is_not_done_while_its_work_runs_nowhere() {
     let site = Site::start(&["a", "b"], &[("relay", preferring("a"))]).await;
     site.host("b").fail(Fault::Silent);
     let nowhere = "'relay' runs nowhere: no active node can run it";
+    assert_eq!(site.order(drain()).await, stuck(nowhere));
     assert_eq!(site.order(drain()).await, stuck(nowhere));
 
     let site = Site::start(&["a", "b"], &[("relay", preferring("a"))]).await;
@@ -49,6 +50,18 @@ async fn a_silent_node_finds_the_order_to_stop_when_it_is_back() {
     assert_eq!(site.order(Order::StopNode(name("b"))).await, stuck(unconfirmed));
     site.host("b").heal();
     tokio::time::timeout(DURATION * 3, site.nodes["b"].1.stop_requested()).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_does_not_turn_a_crash_into_a_shutdown() {
+    let rules = Rules { policy: Policy::FailureRecovery, ..preferring("a") };
+    let mut site = Site::start(&["a"], &[("relay", rules)]).await;
+    site.crash("a").await;
+    let refusal = OrderError::Unrecovered(name("a"));
+    assert_eq!(site.order(Order::StopNode(name("a"))).await, Err(refusal.into()));
+    site.add("b").await;
+    sleep(DURATION).await;
+    assert_eq!(site.place("relay"), "b");
 }
 
 #[tokio::test(start_paused = true)]
