@@ -127,7 +127,7 @@ impl Order {
                 ("drain", drain(true), Aim::Drained(id, Vec::new(), Vec::new()))
             }
             Self::Drain(_) => {
-                let groups = node.queue_groups.iter().cloned().collect();
+                let groups = node.queue_groups.clone();
                 // What an earlier drain left without a node still counts.
                 let displaced = state.placements.iter().filter(|(name, placement)| {
                     placement.displaced && placement.node.is_none() && state.can_run(id, name)

@@ -31,6 +31,8 @@ const NODES: [&str; 3] = ["a", "b", "c"];
 const CLUSTER: &str = "demo";
 /// Long enough to open the console, and watch the kill there.
 const TIME_TO_LOOK: Duration = Duration::from_secs(30);
+/// A node coordinates only once it has been up this long, which is no part of a takeover's time.
+const SETTLING_TIME: Duration = Duration::from_secs(1);
 /// For each step.
 const PATIENCE: Duration = Duration::from_secs(40);
 const POLL: Duration = Duration::from_millis(50);
@@ -80,7 +82,7 @@ async fn play(
     let mut demo = Demo { stage, audience, cluster, starts, ledger: &ledger };
     let (first, client) = demo.assemble().await?;
     let story = async {
-        demo.introduce(&first).await?;
+        tokio::join!(demo.introduce(&first), sleep(SETTLING_TIME)).0?;
         let report = demo.kill_the_leader(first).await?;
         demo.conclude(&report).await?;
         is_over.set(true);
