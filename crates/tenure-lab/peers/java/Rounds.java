@@ -1,3 +1,5 @@
+import java.util.ArrayList;
+import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.atomic.LongAdder;
 
@@ -12,13 +14,17 @@ final class Rounds {
     }
 
     private static final LongAdder CYCLES = new LongAdder();
+    private static volatile boolean over;
 
     static void run(String[] arguments, Clients clients) throws Exception {
         String prefix = "cycles-" + ProcessHandle.current().pid() + "-";
+        List<Thread> threads = new ArrayList<>();
         for (int client = 0; client < Integer.parseInt(arguments[1]); client++) {
             String name = prefix + client % Integer.parseInt(arguments[2]);
             Callable<Boolean> cycle = clients.connect(arguments[0], client, name);
-            new Thread(() -> repeat(cycle)).start();
+            Thread thread = new Thread(() -> repeat(cycle));
+            thread.start();
+            threads.add(thread);
         }
         Thread.sleep(Long.parseLong(arguments[3]));
         for (int round = 0; round < Integer.parseInt(arguments[5]); round++) {
@@ -27,12 +33,17 @@ final class Rounds {
             Thread.sleep(Long.parseLong(arguments[4]));
             System.out.println((CYCLES.sum() - before) * 1e9 / (System.nanoTime() - start));
         }
+        // A Kafka transaction that is left open would hide its partition from the next run for a minute.
+        over = true;
+        for (Thread thread : threads) {
+            thread.join();
+        }
         System.exit(0);
     }
 
     private static void repeat(Callable<Boolean> cycle) {
         try {
-            while (true) {
+            while (!over) {
                 if (cycle.call()) {
                     CYCLES.increment();
                 }
